@@ -1,0 +1,42 @@
+# Everything is installed under .venv/ and .tools/, so deleting those two undoes the set-up.
+UV := .tools/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+STUDIES := ad-effect
+
+.DEFAULT_GOAL := help
+.PHONY: help setup reports test lint lab data lock
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	$(UV) sync --locked --compile-bytecode
+	@touch $@
+
+setup: $(READY) ## Install the locked dependencies into .venv
+
+reports: $(READY) ## Run every notebook and render it to reports/
+	@set -e; for study in $(STUDIES); do $(BIN)/kikime $$study --out reports/$$study; done
+
+lint: $(READY) ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test: lint ## Lint, then run the unit, recovery and end-to-end tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lab: $(READY) ## Open the notebooks in JupyterLab
+	$(BIN)/jupyter lab notebooks
+
+data: $(READY) ## Rebuild the simulated examples in data/
+	$(BIN)/python data/rebuild.py
+
+lock: $(UV) ## Update uv.lock after a change to pyproject.toml
+	$(UV) lock

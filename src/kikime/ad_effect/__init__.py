@@ -1,0 +1,8 @@
+"""How much did a campaign add to sales, and how fast did it fade?"""
+
+from kikime.ad_effect.placebo import Placebo
+from kikime.ad_effect.result import AdEffect
+from kikime.ad_effect.simulate import simulate
+from kikime.ad_effect.study import fit
+
+__all__ = ["AdEffect", "Placebo", "fit", "simulate"]

@@ -1,0 +1,127 @@
+"""The `kikime` command: flags become a notebook's parameters. Nothing heavy is imported until a study runs."""
+
+import argparse
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from kikime.core.errors import InputError, suggestion
+
+FAILED, BAD_INPUT, UNRELIABLE, INTERRUPTED = 1, 2, 3, 130
+
+type Flag = tuple[str, str, dict[str, Any]]
+
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+_BAYESIAN: list[Flag] = [
+    ("holidays", "country whose public holidays count, such as JP", {}),
+    ("method", "auto (default), stan or fast", {}),
+    ("draws", "posterior draws to start with", {"type": int}),
+]
+_SHARED: list[Flag] = [
+    ("seed", "the same seed gives the same numbers (default: 0)", {"type": int}),
+    ("read", "settle an ambiguous file: encoding=, sheet=, decimal= or date_format=", _MANY),
+]
+_STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
+    "ad-effect": (
+        "01_ad_effect",
+        "what a campaign added to sales",
+        [
+            ("date", "column of dates (default: date)", {}),
+            ("sales", "column of sales (default: sales)", {}),
+            ("campaigns", "columns of 0/1 or spend (default: ad), or dates as in tv=2026-03-01..2026-03-31", _MANY),
+            ("controls", "columns that move with sales and that no campaign touched", _MANY),
+            ("seasonality", "auto (default), none, weekly, yearly, or a cycle's length", _MANY),
+            ("events", "dates or ranges to adjust for, such as a store-wide sale", _MANY),
+            ("shape", "flexible (default), random_walk or constant", {}),
+            ("carryover", "estimate an after-effect (default: yes)", _SWITCH),
+            ("log", "effects multiply sales (default: no)", _SWITCH),
+            ("aggregate", "sum: add up rows that share a date", {}),
+            ("cost", "what it cost: a total, or tv=500 web=200", _MANY),
+            ("margin", "the share of sales that you keep, from 0 to 1", {"type": float}),
+            *_BAYESIAN,
+        ],
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if wrong := re.search(r"invalid choice: '(.*?)'", message):
+            message = f"There is no command {wrong[1]!r}. {suggestion(wrong[1], _STUDIES)}"
+        raise InputError(message)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="kikime",
+        description="Answer a marketing question from your own file, and write an HTML report.",
+        epilog=f"Exit codes: 0 done, {FAILED} failed, {BAD_INPUT} bad input, {UNRELIABLE} the fit is unreliable.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    for command, (_, question, flags) in _STUDIES.items():
+        study = commands.add_parser(
+            command, help=question, description=question, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
+        study.add_argument("data", nargs="?", help="CSV, TSV, gzip, Parquet or xlsx (default: a simulated example)")
+        study.add_argument("--out", default=f"reports/{command}", help="folder for the results (default: %(default)s)")
+        for name, meaning, settings in flags + _SHARED:
+            study.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), help=meaning, **settings)
+    return parser
+
+
+def _parameters(arguments: Sequence[str] | None) -> dict[str, Any]:
+    known, unknown = _parser().parse_known_args(arguments)
+    given = vars(known)
+    if unknown:
+        flags = ["--out", *(f"--{name.replace('_', '-')}" for name, _, _ in _STUDIES[known.command][2] + _SHARED)]
+        raise InputError(f"There is no option {unknown[0]!r}. {suggestion(unknown[0].partition('=')[0], flags)}")
+    if "read" in given:
+        given["read"] = _pairs("read", given["read"])
+    if costs := given.get("cost"):
+        is_total = len(costs) == 1 and "=" not in costs[0]
+        given["cost"] = _money(costs[0]) if is_total else {name: _money(x) for name, x in _pairs("cost", costs).items()}
+    return given
+
+
+def _pairs(flag: str, words: list[str]) -> dict[str, str]:
+    if wrong := [word for word in words if "=" not in word]:
+        raise InputError(f"--{flag} takes name=value, not {wrong[0]!r}.")
+    return {name: value for name, _, value in (word.partition("=") for word in words)}
+
+
+def _money(word: str) -> float:
+    if not re.fullmatch(r"(\d+|\d{1,3}(,\d{3})+)(\.\d+)?", word):
+        raise InputError(f"--cost takes numbers such as 50000, not {word!r}.")
+    return float(word.replace(",", ""))
+
+
+def _in_flags(message: str) -> str:
+    """Advice is written for Python; say it in flags."""
+    message = re.sub(r"read=\{'(\w+)': '(.*?)'\}", r"--read '\1=\2'", message)
+    names = "|".join(name for _, _, flags in _STUDIES.values() for name, _, _ in flags)
+    return re.sub(
+        rf"(?<=\s)({names})=('[\w/]+'|(?=[\s.,]))", lambda m: f"--{m[1].replace('_', '-')} {m[2]}".strip(), message
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one study, print its headline, and return the exit code."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        parameters = _parameters(arguments)
+        notebook, out = _STUDIES[parameters.pop("command")][0], parameters.pop("out")
+        from kikime.report.run import run_notebook
+
+        answer, reliable = run_notebook(notebook, parameters, out)
+    except KeyboardInterrupt:
+        print("\nkikime: interrupted; nothing was written.", file=sys.stderr)
+        return INTERRUPTED
+    except (InputError, RuntimeError, OSError) as error:
+        print(f"kikime: {_in_flags(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    print(f"{answer}\nReport: {Path(out, 'report.html')}")
+    return 0 if reliable else UNRELIABLE

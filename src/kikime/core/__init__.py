@@ -1,0 +1,1 @@
+"""What the studies share: reading tables, running Stan, checks, saving and plot style."""

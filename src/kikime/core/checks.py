@@ -1,0 +1,68 @@
+"""One record for every check, and one verdict on convergence for every fit."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+MOST_RHAT = 1.01
+LEAST_ESS = 400
+
+
+@dataclass(frozen=True)
+class Check:
+    """What was measured, how it went, and what to do about it.
+
+    "fail" means that the computation cannot be trusted, and withholds the answer. "warn" means that the model may
+    not suit the data.
+    """
+
+    name: str
+    value: float
+    verdict: Literal["pass", "warn", "fail"]
+    advice: str
+
+
+def check(name: str, value: float, *, ok: bool | np.bool_, advice: str, fatal: bool = False) -> Check:
+    """A check whose advice is given only if it is needed."""
+    if ok:
+        return Check(name, float(value), "pass", "Nothing to do.")
+    return Check(name, float(value), "fail" if fatal else "warn", advice)
+
+
+def all_sound(checks: Iterable[Check]) -> bool:
+    """Whether no check failed."""
+    return all(record.verdict != "fail" for record in checks)
+
+
+def mixing(chains: np.ndarray) -> tuple[float, float]:
+    """The worst R-hat and bulk ESS over draws shaped (quantity, chain, draw)."""
+    from arviz_stats.base import array_stats  # Slow to import, and variational fits do not need it.
+
+    return float(np.max(array_stats.rhat(chains))), float(np.min(array_stats.ess(chains, method="bulk")))
+
+
+def convergence(chains: np.ndarray, divergences: int | None, mend: str) -> tuple[Check, ...]:
+    """Judge draws shaped (quantity, chain, draw). `divergences` is None for a sampler that has none."""
+    rhat, ess = mixing(chains)
+    found = [
+        ("R-hat", rhat, rhat <= MOST_RHAT, f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT})."),
+        ("ESS", ess, ess >= LEAST_ESS, f"There are too few independent draws ({ess:.0f}, under {LEAST_ESS})."),
+    ]
+    if divergences is not None:
+        found.append(("divergences", divergences, divergences == 0, f"Stan diverged on {divergences} draws."))
+    return tuple(check(name, value, ok=ok, advice=f"{why} {mend}", fatal=True) for name, value, ok, why in found)
+
+
+class Judged(Protocol):
+    """Anything that carries checks."""
+
+    @property
+    def checks(self) -> tuple[Check, ...]: ...
+
+
+def try_harder_once[Fit: Judged](attempt: Callable[[bool], Fit]) -> Fit:
+    """Call `attempt(harder=False)`, and once more with `True` if a check failed."""
+    first = attempt(False)
+    return first if all_sound(first.checks) else attempt(True)

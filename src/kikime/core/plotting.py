@@ -1,0 +1,111 @@
+"""The look that all figures share, applied without touching the user's own Matplotlib settings."""
+
+import io
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from kikime.core.errors import require_choice
+from kikime.core.posterior import CHAINS
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+ESTIMATE, TRUTH, ACCENT, DATA = "#0072B2", "#009E73", "#D55E00", "#707070"
+SERIES = ("#E69F00", "#CC79A7", "#56B4E9", "#009E73", "#D55E00", "#0072B2")
+
+
+class Chart(Figure):
+    """A figure that shows itself in a notebook, once, without pyplot."""
+
+    def __repr__(self) -> str:
+        return "Chart: " + "; ".join(filter(None, (axes.get_title("left") for axes in self.axes)))
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=130)
+        return image.getvalue()
+
+
+@cache
+def _style() -> dict[Any, Any]:
+    with mpl.rc_context():
+        import matplotlib_fontja  # noqa: F401  # Registers a font with Japanese glyphs, and would make it the default.
+    return {
+        **sns.axes_style("whitegrid"),
+        "font.family": ["DejaVu Sans", "IPAexGothic"],
+        "font.size": 10.5,
+        "text.parse_math": False,
+        "axes.titlelocation": "left",
+        "axes.titleweight": "normal",
+        "axes.titlesize": 12,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "grid.color": "#e8e8e8",
+        "legend.frameon": False,
+        "legend.fontsize": 9.5,
+        "date.converter": "concise",
+    }
+
+
+def draw(kinds: Mapping[str, Callable[..., None]], kind: str, *subject: Any) -> Figure:
+    """Draw one of a study's figures: `kinds[kind](figure, *subject)`."""
+    require_choice("kind", kind, kinds)
+    with mpl.rc_context(_style()):
+        figure = Chart(figsize=(8, 3.6), layout="constrained")
+        kinds[kind](figure, *subject)
+        for axes in figure.axes:
+            # Tick labels are made lazily, and would otherwise miss the style.
+            axes.tick_params(labelfontfamily=_style()["font.family"])
+            axes.get_xticklabels()
+            axes.get_yticklabels()
+    return figure
+
+
+def label(text: object, most: int = 40) -> str:
+    """A user's text, cut to fit. Matplotlib would hide a legend entry that starts with an underscore."""
+    text = " ".join(str(text).split())
+    return (" " if text.startswith("_") else "") + (text if len(text) <= most else f"{text[: most - 1]}…")
+
+
+def legend_below(figure: Figure) -> None:
+    """One legend for all panels, where it covers no data."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries |= dict(zip(names, handles, strict=True))
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(entries), 4))
+
+
+def thousands(axis: Any) -> None:
+    """Write 1,200,000 in full, where Matplotlib would put 1e6 in a corner."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
+
+
+def band(axes: Axes, x: Any, mean: Any, lower: Any, upper: Any, name: str) -> None:
+    """An estimate with its 95% band."""
+    axes.fill_between(x, lower, upper, color=ESTIMATE, alpha=0.2, linewidth=0, label="95% band")
+    axes.plot(x, mean, color=ESTIMATE, linewidth=1.6, label=name)
+
+
+def traces(figure: Figure, draws: Mapping[str, np.ndarray]) -> None:
+    """Each quantity's chains, which should overlap like one band of noise."""
+    rows = -(-len(draws) // 2)
+    figure.set_size_inches(8, 0.5 + 1.4 * rows)
+    for position, (name, values) in enumerate(draws.items(), start=1):
+        axes = figure.add_subplot(rows, 2, position)
+        for chain, colour in zip(values.reshape(CHAINS, -1), SERIES, strict=False):
+            axes.plot(chain, color=colour, linewidth=0.4, alpha=0.7)
+        axes.set_title(label(name), fontsize=10)
+    figure.supxlabel("Draw (one colour for each chain)", fontsize=10)
+
+
+def intervals(axes: Axes, rows: Any, mean: Any, lower: Any, upper: Any, colour: str = ESTIMATE) -> None:
+    """A dot and a line for each row."""
+    axes.hlines(rows, lower, upper, color=colour, linewidth=2)
+    axes.plot(mean, rows, "o", color=colour, markersize=6)

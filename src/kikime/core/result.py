@@ -1,0 +1,121 @@
+"""What every result has: a headline, checks, plots, tables and a file."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from kikime.core import markup, saving
+from kikime.core.checks import Check, all_sound
+from kikime.core.csv_output import write_csv
+from kikime.core.staging import whole_folder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(ABC):
+    """`notes` say what was read, what was left out and how the fit ran."""
+
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...]
+    main_plot: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            for array in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(array, np.ndarray):
+                    array.flags.writeable = False
+
+    @abstractmethod
+    def _answer(self) -> str: ...
+
+    @abstractmethod
+    def summary(self) -> pd.DataFrame:
+        """The main estimates."""
+
+    @abstractmethod
+    def plot(self, kind: str) -> "Figure":
+        """One of the study's figures."""
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    @property
+    def reliable(self) -> bool:
+        """Whether the computation converged. If not, the numbers are not an answer."""
+        return all_sound(self.checks)
+
+    @property
+    def headline(self) -> str:
+        """The answer with its interval, or why there is none."""
+        if self.reliable:
+            return self._answer()
+        reason = next(record.advice for record in self.checks if record.verdict == "fail")
+        return f"No answer: the fit is unreliable. {reason}"
+
+    @property
+    def trust(self) -> str:
+        """One line on whether to trust the answer, drawn from the checks."""
+        if not self.reliable:
+            return "Do not use these numbers: the fit did not converge."
+        if warnings := [record.advice for record in self.checks if record.verdict == "warn"]:
+            return "Use with care. " + " ".join(warnings)
+        return f"The fit passed all {len(self.checks)} checks."
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Every check: its name, value, verdict ("pass", "warn" or "fail") and advice."""
+        return pd.DataFrame(list(self.checks))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result to one file, which `kikime.load` brings back."""
+        saving.save(self, path)
+
+    def export(self, folder: str | PathLike[str], **more: pd.DataFrame | None) -> None:
+        """Write the saved result and its tables as CSV, with any further tables named by keyword."""
+        tables = {"summary": self.summary(), "diagnostics": self.diagnostics(), **self._tables(), **more}
+        with whole_folder(folder) as scratch:
+            self.save(scratch / "result.kikime")
+            for name, table in tables.items():
+                if table is not None:
+                    write_csv(table, scratch / f"{name}.csv")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        table = self.summary() if self.reliable else self.diagnostics()
+        return markup.element("p", self.headline, "headline") + markup.table(table)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Study(Result):
+    """A result that a report opens with. `truth` holds known values for rows of the summary, if data is simulated."""
+
+    simulated: bool
+    truth: dict[str, float]
+
+    @property
+    @abstractmethod
+    def question(self) -> str:
+        """The report's title."""
+
+    @property
+    @abstractmethod
+    def scope(self) -> str:
+        """The data, in a line."""
+
+    @property
+    @abstractmethod
+    def decision(self) -> str:
+        """What the answer supports doing."""
+
+    def beside_truth(self) -> pd.DataFrame:
+        """The summary, with a column of true values if the data is simulated."""
+        summary = self.summary()
+        return summary.assign(truth=pd.Series(self.truth, dtype=float)) if self.truth else summary

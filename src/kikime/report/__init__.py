@@ -1,0 +1,1 @@
+"""Notebooks in, offline HTML out. `cells` is what a notebook calls; `run` and `page` are what the command calls."""

@@ -1,0 +1,94 @@
+"""What the notebooks call to take their parameters and to show results. All text is escaped."""
+
+import ast
+import base64
+import html
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from kikime.core import markup
+from kikime.core.bundled import bundled
+from kikime.core.errors import InputError, suggestion
+from kikime.core.result import Result, Study
+from kikime.report.page import highlighted
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A piece of HTML that a notebook displays. A `verdict` goes into the output's metadata, for the command."""
+
+    html: str
+    verdict: dict[str, Any] | None = None
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        return {"text/html": self.html}, {"kikime": self.verdict} if self.verdict else {}
+
+    def __repr__(self) -> str:
+        return "<HTML>"
+
+
+def options(namespace: Mapping[str, Any], fit: Callable[..., Any], also: Iterable[str]) -> dict[str, Any]:
+    """The notebook's parameters that `fit` takes. Refuses a misspelt one, about which papermill would only warn."""
+    keywords = [name for name in inspect.signature(fit).parameters if name != "data"]
+    known = ["data", *keywords, *also]
+    history = namespace.get("In", [])
+    declared = max((at for at, cell in enumerate(history) if cell.startswith("# Parameters:")), default=len(history))
+    for cell in history[declared:]:
+        for node in ast.walk(ast.parse(cell)) if cell.startswith("# Parameters") else ():
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id not in known:
+                raise InputError(f"This notebook has no parameter {node.id!r}. {suggestion(node.id, known)}")
+    return {name: namespace[name] for name in keywords if name in namespace}
+
+
+def opening(result: Study, decision: str | None = None) -> Shown:
+    """The first screen: the question, the data, the answer, the decision, one chart, and whether to trust it."""
+    parts = [
+        markup.element("h1", result.question),
+        markup.element("p", ("SIMULATED data. " if result.simulated else "") + result.scope, "scope"),
+        markup.element("p", result.headline, "headline" if result.reliable else "headline unreliable"),
+    ]
+    if result.reliable:
+        parts += [markup.element("p", f"What to do: {decision or result.decision}"), _chart(result)]
+    parts.append(markup.element("p", f"Can you trust it? {result.trust}", "trust"))
+    verdict = {"text": f"{result.headline}\n{result.trust}", "reliable": result.reliable}
+    return Shown("".join(parts), verdict)
+
+
+def _chart(result: Result) -> str:
+    figure: Any = result.plot(result.main_plot)
+    image = base64.b64encode(figure._repr_png_()).decode()
+    return f'<img style="max-width:100%" alt="{html.escape(repr(figure))}" src="data:image/png;base64,{image}">'
+
+
+def show(*parts: str | pd.DataFrame | Result | tuple[str, ...] | None) -> Shown:
+    """Sentences, lists of sentences, tables, and side results with their chart, one after another."""
+    return Shown("".join(_as_html(part) for part in parts if part is not None))
+
+
+def _as_html(part: str | pd.DataFrame | Result | tuple[str, ...]) -> str:
+    if isinstance(part, str):
+        return markup.element("p", part)
+    if isinstance(part, tuple):
+        return f"<ul>{''.join(markup.element('li', sentence) for sentence in part)}</ul>"
+    if isinstance(part, Result):
+        warning = [record.advice for record in part.checks if record.verdict == "warn"]
+        return markup.element("p", " ".join([part.headline, *warning])) + _chart(part)
+    return markup.table(part)
+
+
+def if_possible(extra: Callable[[], Result]) -> Result | str:
+    """A side analysis, or the reason why this data cannot support it."""
+    try:
+        return extra()
+    except InputError as error:
+        return f"Not run. {error}"
+
+
+def stan_program(name: str) -> Shown:
+    """The Stan file itself, folded, so that the notebook never shows a stale copy."""
+    code = highlighted(bundled("stan", f"{name}.stan").read_text(encoding="utf-8"), "stan")
+    return Shown(f"<details><summary>stan/{name}.stan</summary>{code}</details>")

@@ -1,0 +1,67 @@
+"""Run a shipped notebook under papermill, and leave its report, tables and result in a folder."""
+
+import logging
+import sys
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+
+from kikime.core.bundled import bundled
+from kikime.core.errors import InputError, require_choice
+from kikime.core.staging import whole_folder
+from kikime.report.page import render
+
+_FILE_PARAMETERS = ("data", "pages", "items")
+_OPENING = "opening"
+
+
+def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[str]) -> tuple[str, bool]:
+    """Returns the headline with its trust line, and whether the fit is reliable. A failure leaves `out` as it was."""
+    source = bundled("notebooks", f"{name}.ipynb")
+    declared = papermill.inspect_notebook(source)
+    given = dict(parameters)
+    for key, value in given.items():
+        require_choice("A parameter", key, declared)
+        if key in _FILE_PARAMETERS and value is not None:
+            given[key] = str(Path(value).expanduser().resolve())
+    inputs = [given[key] for key in _FILE_PARAMETERS if given.get(key)]
+    with whole_folder(out, protect=inputs) as scratch:
+        notebook = _execute(source, given | {"out": "."}, scratch)
+        verdict = next(cell for cell in notebook.cells if _OPENING in cell.metadata.tags).outputs[-1].metadata["kikime"]
+        _trim(notebook, example=given.get("data") is None, reliable=verdict["reliable"])
+        nbformat.write(notebook, scratch / f"{name}.ipynb")
+        (scratch / "report.html").write_text(render(notebook), encoding="utf-8")
+    return verdict["text"], verdict["reliable"]
+
+
+def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    try:
+        return papermill.execute_notebook(
+            source,
+            None,
+            parameters,
+            kernel_name="python3",
+            cwd=folder,
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+            extra_arguments=["--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"],
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(error.evalue) from None
+        raise RuntimeError(f"{error.ename}: {error.evalue}") from error
+
+
+def _trim(notebook: Any, **keep: bool) -> None:
+    """Drop progress lines, and cells whose tag does not hold: they need the "example", or a "reliable" fit."""
+    unwanted = {tag for tag, holds in keep.items() if not holds}
+    notebook.cells = [cell for cell in notebook.cells if not unwanted.intersection(cell.metadata.tags)]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
