@@ -12,9 +12,10 @@ from scipy import optimize
 from kikime.ad_effect import kalman
 from kikime.ad_effect.model import Model
 from kikime.core.checks import LEAST_ESS, MOST_RHAT, mixing
+from kikime.core.compiled import kernel
 from kikime.core.posterior import CHAINS
 
-_DEGREES = 7
+_DEGREES = 4
 _WARM_UP = 100  # Draws for each chain in each round of fitting the proposal.
 _MOST_EXTENSIONS = 3
 
@@ -114,7 +115,7 @@ def _chain(
     return np.take_along_axis(offers, taken[:, proposal.block], axis=0), coefficients
 
 
-@kalman.kernel
+@kernel
 def _metropolis(
     system: kalman.System,
     columns: np.ndarray,

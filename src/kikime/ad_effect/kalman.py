@@ -13,14 +13,13 @@ a local level does.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from kikime.core.compiled import kernel
 
 LEVEL, ADDED, WALK, BURST = 0, 1, 2, 3  # Campaign c's states are at 3c + ADDED, 3c + WALK and 3c + BURST.
 SD_NOISE, SD_LEVEL = 0, 1
 SD_EFFECT, BURST_TIME, CARRY = 2, 3, 4  # Campaign c's scales are at 3c + each of these.
 _CHUNK = 256
-
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
 
 
 class System(NamedTuple):

@@ -78,8 +78,8 @@ class Timeline:
             return int(text), int(text)
         day = one_time(text, option).clock[0].astype("datetime64[D]")
         whole_month = re.fullmatch(r"\d{4}[-/年]\d\d?月?", text)
-        last = (day.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1 if whole_month else day
-        return int(day.astype(int)), int(last.astype(int))
+        length = pd.Timestamp(day).days_in_month if whole_month else 1
+        return int(day.astype(int)), int(day.astype(int)) + length - 1
 
 
 def date_column(table: Table, date: str | None) -> str | None:

@@ -84,8 +84,15 @@ def _split(text: str, delimiter: str, sample: list[str]) -> pd.DataFrame:
     grid.columns = pd.RangeIndex(len(names))
     grid.index = pd.RangeIndex(1, len(grid) + len(odd) + 1).difference(list(odd))
     if odd:
-        require_at_most(max(map(len, odd.values())), MOST_COLUMNS, "cells in one row", "Check the file's quotes.")
-        grid = pd.concat([grid, pd.DataFrame(list(odd.values()), index=list(odd), dtype=TEXT)]).sort_index()
+        widest = max(map(len, odd.values()))
+        require_at_most(widest, MOST_COLUMNS, "cells in one row", "Check the file's quotes.")
+        padded = [row + [""] * (widest - len(row)) for row in odd.values()]
+        grid = pd.concat([grid, pd.DataFrame(padded, index=list(odd), dtype=TEXT)]).sort_index()
+    if any(
+        "\n" in cell and cell.rstrip("\r\n") == text.rstrip("\r\n").rpartition('"')[2]
+        for cell in grid.iloc[-1].dropna()
+    ):
+        raise csv.Error(f"row {grid.index[-1]} runs to the end of the file")
     return _tidy(grid)
 
 
@@ -98,7 +105,10 @@ def sheet_grids(path: Path, sheet: str | int | None) -> dict[str, pd.DataFrame]:
             chosen = names[sheet] if isinstance(sheet, int) and 0 <= sheet < len(names) else str(sheet)
             require_choice("sheet", chosen, names)
             names = [chosen]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     except (CalamineError, OSError) as error:
         raise InputError(f"Cannot read {path.name} as a workbook: {error}.") from error
     return {

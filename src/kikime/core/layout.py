@@ -77,8 +77,8 @@ def _opens_a_table(row: pd.Series, header: pd.Series, body: pd.DataFrame) -> boo
     return has_figures and is_words and not row.equals(header) and len(cells) != (header != "").sum()
 
 
-def clean(block: Block) -> tuple[pd.DataFrame, pd.Series | None, list[str]]:
-    """A block's rows under their column names, its total row if it has one, and a note on each thing left out."""
+def clean(block: Block) -> tuple[pd.DataFrame, tuple[str, ...], tuple[str, ...], list[str]]:
+    """A block's rows under their names, its total row and the row above its header (or ()), and what was left out."""
     header, rows, notes = block.header, block.rows, []
     if titles := int((block.above != "").any(axis=1).sum()):
         notes.append(f"Skipped {count(titles, 'title row')} above the header.")
@@ -99,7 +99,8 @@ def clean(block: Block) -> tuple[pd.DataFrame, pd.Series | None, list[str]]:
 
     named = [i for i in range(width) if header[i] or (rows[i] != "").any()]
     names = [header[i] or f"column {i + 1}" for i in named]
-    return rows[named].set_axis(names, axis=1), None if total is None else total[named].set_axis(names), notes
+    above = tuple(block.above.iloc[-1][named]) if len(block.above) else ()
+    return rows[named].set_axis(names, axis=1), () if total is None else tuple(total[named]), above, notes
 
 
 def _total_position(rows: pd.DataFrame, width: int) -> int | None:

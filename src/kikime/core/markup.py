@@ -26,4 +26,4 @@ def table(frame: pd.DataFrame) -> str:
 def _figure(value: float) -> str:
     if abs(value) >= 100 or float(value).is_integer():
         return f"{value:,.0f}"
-    return f"{value:.3f}" if 0.1 <= abs(value) < 10 else amount(value) if abs(value) > 1e-9 else f"{value:.2g}"
+    return amount(value) if abs(value) > 1e-9 else f"{value:.2g}"

@@ -79,7 +79,9 @@ def legend_below(figure: Figure) -> None:
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=min(len(entries), 4))
+    figure.legend(
+        entries.values(), entries.keys(), loc="outside lower center", ncols=len(entries) if len(entries) <= 5 else 4
+    )
 
 
 def thousands(axis: Any) -> None:

@@ -5,15 +5,19 @@ It reads job.json from its working directory and leaves draws.npz there.
 
 import json
 import os
+import select
 import shutil
 import signal
 import threading
+import time
 import traceback
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import httpstan.cache
 import httpstan.models
+import httpstan.services_stub
 import numpy as np
 from filelock import FileLock
 from stan.model import build
@@ -56,10 +60,29 @@ def _build(code: str, data: dict[str, Any], seed: int) -> Any:
     return model
 
 
+def _share_turns() -> None:
+    """httpstan reads one chain for as long as it has output, which stalls the other chains and the progress line.
+
+    It moves on when `select` finds nothing to read, so have that happen every few milliseconds.
+    """
+    turn_ends = 0.0
+
+    def timed_select(readers: list[Any], *_: Any) -> tuple[list[Any], list[Any], list[Any]]:
+        nonlocal turn_ends
+        is_streaming = len(readers) > 1
+        if is_streaming and time.monotonic() > turn_ends:
+            turn_ends = time.monotonic() + 0.02
+            return [], [], []
+        return select.select(readers, [], [], 0.01 if is_streaming else 0.002)
+
+    httpstan.services_stub.select = SimpleNamespace(select=timed_select)  # type: ignore[assignment]
+
+
 def _work() -> None:
     job = json.loads(Path("job.json").read_text())
     # httpstan would keep the user's draws in its cache for ever, and replay them.
     httpstan.cache.fit_path = lambda name: Path(name.rsplit("/", 1)[1]).resolve()
+    _share_turns()
     fit = _build(job["code"], job["data"], job["seed"]).sample(**job["settings"])
 
     shapes = {name: shape for name, shape in zip(fit.param_names, fit.dims, strict=True) if 0 not in shape}

@@ -1,7 +1,7 @@
 """The one reader: a path or a DataFrame becomes a `Table` that remembers where each row came from."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -41,8 +41,9 @@ class Table:
     options: ReadOptions
     notes: tuple[str, ...] = ()
     separator: str | None = None
-    total: pd.Series | None = None
-    above_header: tuple[str, ...] = field(default=())
+    total: tuple[str, ...] = ()
+    above_header: tuple[str, ...] = ()
+    has_types: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -63,6 +64,10 @@ class Table:
         if (found := self.find(name)) is None:
             raise InputError(f"There is no column {name!r} in {self.source}. {suggestion(name, self.cells.columns)}")
         return found
+
+    def take(self, rows: Any) -> "Table":
+        """Some of the rows, by position or mask, under their original numbers."""
+        return replace(self, cells=self.cells.iloc[rows])
 
     def row(self, position: int) -> str:
         """How to point a user to the row at this position."""
@@ -142,7 +147,7 @@ def _typed_table(frame: pd.DataFrame, source: str, options: ReadOptions) -> Tabl
     elif isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and "date" not in map(name_key, frame.columns):
         frame = frame.rename_axis("date").reset_index()
     cells = frame.set_axis([str(name) for name in frame.columns], axis=1)
-    return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.",))
+    return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.",), has_types=True)
 
 
 def _best_table(
@@ -161,11 +166,10 @@ def _best_table(
             f"{source} has tables with the same columns at rows {twins[0]} and {twins[1]}. They may overlap, as "
             "segments do. Keep one, or join them under one header."
         )
-    cells, total, notes = layout.clean(best)
+    cells, total, above, notes = layout.clean(best)
     notes.insert(0, f"Read {count(len(cells), 'row')} from {source} ({where if separator else f'sheet {where}'}).")
     for other, block in found:
         if block is not best:
             place = "" if separator else f" of sheet {other}"
             notes.append(f"Left out another table or note at row {block.header.name}{place}.")
-    above = tuple(best.above.iloc[-1]) if len(best.above) else ()
     return Table(cells, source, options, tuple(notes), separator, total, above)

@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import settings
+
+from kikime import ad_effect
+from kikime.core.stan_runner import why_no_stan
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("stan") and (reason := why_no_stan()):
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_text(text, name="file.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write_text
+
+
+@pytest.fixture(scope="session")
+def classic():
+    return ad_effect.fit(ad_effect.simulate(), method="fast")
