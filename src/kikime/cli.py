@@ -45,6 +45,22 @@ _STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
             *_BAYESIAN,
         ],
     ),
+    "bounce-rate": (
+        "02_bounce_rate",
+        "what drives the bounce rate, and which pages to fix",
+        [
+            ("outcome", "column of the event: yes/no, a count or a rate (default: found by name)", {}),
+            ("trials", "column of sessions or impressions, if rows hold counts", {}),
+            ("outcome_kind", "bounces, bounce_rate, successes or success_rate", {}),
+            ("groups", "up to three columns, and an interaction such as page:referrer", _MANY),
+            ("covariates", "columns, or holiday, daytime, desktop and returning", _MANY | {"nargs": "*"}),
+            ("categorical", "covariates that hold numbers but are categories", _MANY),
+            ("pages", "a file with a row for each page, whose columns become covariates", {}),
+            ("time", "column to derive holiday and daytime from", {}),
+            ("timezone", "the site's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
+            *_BAYESIAN,
+        ],
+    ),
 }
 
 

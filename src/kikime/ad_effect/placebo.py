@@ -32,7 +32,6 @@ class Placebo(Result):
     real: tuple[float, ...]
     length: int
     unit: str
-    main_plot = "placebo"
 
     @property
     def detectable(self) -> float:

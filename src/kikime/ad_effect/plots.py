@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kikime.core import plotting
-from kikime.core.plotting import ACCENT, DATA, SERIES, TRUTH, label, legend_below
+from kikime.core.plotting import ACCENT, DATA, ESTIMATE, SERIES, TRUTH, label, legend_below
 
 if TYPE_CHECKING:
     from kikime.ad_effect.placebo import Placebo
@@ -131,16 +131,11 @@ def trace(figure: Figure, result: "AdEffect") -> None:
 def placebo(figure: Figure, result: "Placebo") -> None:
     """Pretend campaigns' lifts beside the real one's."""
     axes, trials = figure.subplots(), result.trials
-    rows = np.arange(len(trials) + 1)
-    figure.set_size_inches(8, 1.2 + 0.27 * len(rows))
-    plotting.intervals(axes, rows[:-1], trials["mean"], trials["lower"], trials["upper"], DATA)
-    mean, lower, upper = result.real
-    plotting.intervals(axes, rows[-1], mean, lower, upper)
-    axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_yticks(rows, [*(f"Pretend, from {start}" for start in trials["start"]), "The real campaign"])
+    figure.set_size_inches(8, 1.5 + 0.27 * len(trials))
+    names = [*(f"Pretend, from {start}" for start in trials["start"]), "The real campaign"]
+    mean, lower, upper = np.vstack([trials[["mean", "lower", "upper"]], result.real]).T
+    plotting.interval_rows(axes, names, mean, lower, upper, [DATA] * len(trials) + [ESTIMATE])
     axes.set(title="Pretend campaigns should straddle zero", xlabel="Lift, with its 95% interval")
-    axes.invert_yaxis()
-    plotting.thousands(axes.xaxis)
 
 
 KINDS: dict[str, Callable[..., None]] = {

@@ -34,7 +34,6 @@ class AdEffect(Study):
     by_period: pd.DataFrame
     method: str
     seed: int
-    main_plot = "overview"
 
     @property
     def draws(self) -> Any:

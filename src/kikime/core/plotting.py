@@ -107,7 +107,12 @@ def traces(figure: Figure, draws: Mapping[str, np.ndarray]) -> None:
     figure.supxlabel("Draw (one colour for each chain)", fontsize=10)
 
 
-def intervals(axes: Axes, rows: Any, mean: Any, lower: Any, upper: Any, colour: str = ESTIMATE) -> None:
-    """A dot and a line for each row."""
-    axes.hlines(rows, lower, upper, color=colour, linewidth=2)
-    axes.plot(mean, rows, "o", color=colour, markersize=6)
+def interval_rows(axes: Axes, names: Any, mean: Any, lower: Any, upper: Any, colours: Any = ESTIMATE) -> None:
+    """A dot and a line for each name, from the top down, beside a line at zero."""
+    rows = np.arange(len(names))
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.hlines(rows, lower, upper, color=colours, linewidth=2)
+    axes.scatter(mean, rows, color=colours, zorder=3)
+    axes.set_yticks(rows, [label(name) for name in names])
+    axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
+    thousands(axes.xaxis)

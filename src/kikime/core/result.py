@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from os import PathLike
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,6 @@ class Result(ABC):
 
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
-    main_plot: ClassVar[str]
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -40,8 +39,8 @@ class Result(ABC):
         """The main estimates."""
 
     @abstractmethod
-    def plot(self, kind: str) -> "Figure":
-        """One of the study's figures."""
+    def plot(self) -> "Figure":
+        """The main figure, or another by `kind`."""
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {}

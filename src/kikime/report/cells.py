@@ -59,7 +59,7 @@ def opening(result: Study, decision: str | None = None) -> Shown:
 
 
 def _chart(result: Result) -> str:
-    figure: Any = result.plot(result.main_plot)
+    figure: Any = result.plot()
     image = base64.b64encode(figure._repr_png_()).decode()
     return f'<img style="max-width:100%" alt="{html.escape(repr(figure))}" src="data:image/png;base64,{image}">'
 
@@ -80,7 +80,7 @@ def _as_html(part: str | pd.DataFrame | Result | tuple[str, ...]) -> str:
     return markup.table(part)
 
 
-def if_possible(extra: Callable[[], Result]) -> Result | str:
+def if_possible[Found](extra: Callable[[], Found]) -> Found | str:
     """A side analysis, or the reason why this data cannot support it."""
     try:
         return extra()

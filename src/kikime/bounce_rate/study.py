@@ -1,0 +1,96 @@
+"""The entry point."""
+
+from collections.abc import Iterable
+
+from kikime.bounce_rate import names
+from kikime.bounce_rate.criticism import criticise
+from kikime.bounce_rate.derived import Clock
+from kikime.bounce_rate.exports import read_export
+from kikime.bounce_rate.inference import fit_fast, sample, with_interaction_if_seen
+from kikime.bounce_rate.prepare import prepare
+from kikime.bounce_rate.result import BounceRate
+from kikime.core.compiled import one_blas_thread
+from kikime.core.errors import as_list, require_choice, require_seed, require_whole
+from kikime.core.stan_runner import choose_method
+from kikime.core.tables import Data, Read, read_table
+
+type Names = str | Iterable[str] | None
+
+
+def fit(
+    data: Data,
+    *,
+    outcome: str | None = None,
+    trials: str | None = None,
+    groups: Names = None,
+    covariates: Names = None,
+    categorical: Names = None,
+    outcome_kind: str | None = None,
+    pages: Data | None = None,
+    time: str | None = None,
+    timezone: str | None = None,
+    holidays: str | None = None,
+    method: str = "auto",
+    draws: int | None = None,
+    seed: int = 0,
+    read: Read = None,
+) -> BounceRate:
+    """Estimate what drives a bounce, or any other event. Columns given as None are found by name.
+
+    Args:
+        data: A file or a DataFrame, with a row for each session or with counts.
+        outcome: The column that holds the event: yes or no, a count, or a rate.
+        trials: The column of sessions or impressions, where rows hold counts.
+        groups: Up to three columns with many levels, and an interaction such as "page:referrer". By default the page
+            and the referrer, and their interaction if the data shows one.
+        covariates: Numeric, yes/no or categorical columns, or the derived "holiday", "daytime", "desktop" and
+            "returning".
+        categorical: Covariates to take as categories although they hold numbers.
+        outcome_kind: "bounces", "bounce_rate", "successes" or "success_rate", if the outcome's name does not say.
+        pages: A table with a row for each page, whose columns become covariates.
+        time: The column to derive holiday and daytime from.
+        timezone: The site's zone, such as "Asia/Tokyo", for UTC and Unix times.
+        holidays: A country code, such as "JP", whose public holidays count as holidays beside weekends.
+        method: "stan", "fast", or "auto" for Stan where it can run and the job is small.
+        draws: How many posterior draws to start with.
+        seed: The same seed gives the same numbers.
+        read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
+    """
+    require_choice("method", method, ["auto", "stan", "fast"])
+    require_whole("draws", 4000 if draws is None else draws, 40, 200_000)
+    require_seed(seed)
+    groups, covariates = (None if given is None else as_list(given) for given in (groups, covariates))
+
+    table, completeness = read_export(data, read, [outcome, trials, *(groups or []), *(covariates or [])])
+    page_options = {key: value for key, value in (read or {}).items() if key == "decimal"}
+    page_table = None if pages is None else read_table(pages, page_options, expected=[*(groups or []), *names.PAGE])
+    with one_blas_thread():
+        prepared = prepare(
+            table,
+            outcome=outcome,
+            trials=trials,
+            outcome_kind=outcome_kind,
+            groups=groups,
+            covariates=covariates,
+            categorical=categorical,
+            pages=page_table,
+            clock=Clock(time and table.column(time), timezone, holidays),
+        )
+        notes = prepared.notes
+        fitted, additive = with_interaction_if_seen(fit_fast(prepared.cells), may_add=groups is None, notes=notes)
+        method, how = choose_method(method, small_enough=fitted.suits_stan)
+        posterior = sample(fitted, method=method, draws=draws, seed=seed)
+        criticism = criticise(prepared, fitted.cells, fitted.misses, posterior.draws)
+    return BounceRate(
+        event=prepared.counts.event,
+        cells=fitted.cells,
+        recipe=prepared.recipe,
+        groups=prepared.group_columns,
+        posterior=posterior.draws,
+        method=method,
+        seed=seed,
+        checks=(*posterior.checks, *completeness, *prepared.checks, *additive, *criticism),
+        notes=(*notes, f"The covariates are {', '.join(fitted.cells.columns) or 'none'}.", how),
+        simulated=table.find("true_page_deviation") is not None,
+        truth=dict(table.cells.attrs.get("truth", {})),
+    )
