@@ -2,7 +2,7 @@
 UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
-STUDIES := ad-effect bounce-rate
+STUDIES := ad-effect bounce-rate recommend
 
 .DEFAULT_GOAL := help
 .PHONY: help setup reports test lint lab data lock

@@ -16,6 +16,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "arcp"},
 }
 kernel = njit(**_OPTIONS)
+parallel_kernel = njit(**_OPTIONS, parallel=True)
 
 
 @cache

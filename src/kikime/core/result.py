@@ -45,6 +45,10 @@ class Result(ABC):
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {}
 
+    def _every_check(self) -> tuple[Check, ...]:
+        """The fit's own checks, and any that are too dear to run before they are asked for."""
+        return self.checks
+
     @property
     def reliable(self) -> bool:
         """Whether the computation converged. If not, the numbers are not an answer."""
@@ -63,13 +67,13 @@ class Result(ABC):
         """One line on whether to trust the answer, drawn from the checks."""
         if not self.reliable:
             return "Do not use these numbers: the fit did not converge."
-        if warnings := [record.advice for record in self.checks if record.verdict == "warn"]:
+        if warnings := [record.advice for record in self._every_check() if record.verdict == "warn"]:
             return "Use with care. " + " ".join(warnings)
-        return f"The fit passed all {len(self.checks)} checks."
+        return f"The fit passed every check ({len(self._every_check())} in all)."
 
     def diagnostics(self) -> pd.DataFrame:
         """Every check: its name, value, verdict ("pass", "warn" or "fail") and advice."""
-        return pd.DataFrame(list(self.checks))
+        return pd.DataFrame(list(self._every_check()))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the result to one file, which `kikime.load` brings back."""

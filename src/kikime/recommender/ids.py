@@ -1,0 +1,57 @@
+"""Readers' and articles' ids, kept exactly as text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kikime.core import values
+from kikime.core.errors import as_list
+from kikime.core.tables import Table
+
+
+def ids(table: Table, column: str) -> values.Labels:
+    """A column of ids, in alphabetical order. Refuses ids that have already lost digits."""
+    found = values.labels(table, column)
+    table.refuse(column, found.where(found.levels == ""), "every row needs an id. Fill it in or delete the row.")
+    rounded = found.levels.str.fullmatch(r"-?\d([.,]\d+)?[eE]\+\d\d")
+    if table.cells[column].dtype.kind == "f":
+        rounded |= found.levels.str.contains(".", regex=False)
+    mend = "this id was stored as a decimal number and may have lost digits. Keep the column as text (dtype=str)."
+    table.refuse(column, found.where(rounded), mend)
+    return found.sorted()
+
+
+def asked_for(given: Any) -> pd.Series:
+    """One id or several, as text, so that 98 and "98" are the same reader."""
+    typed = isinstance(given, np.ndarray | pd.Series | pd.Index)
+    codes, levels = values.labels_of(pd.Series(given) if typed else pd.Series(as_list(given), dtype=object))
+    return levels.take(codes).reset_index(drop=True)
+
+
+def positions(known: pd.DataFrame, wanted: pd.Series) -> np.ndarray:
+    """Where each wanted id stands in a table of ids, or -1."""
+    return pd.Index(known["id"]).get_indexer(pd.Index(wanted))
+
+
+def as_given(text: pd.Series, is_integer: bool) -> pd.Series:
+    """Ids in the type that they came in, so that they join back to the user's DataFrame."""
+    if is_integer and text.str.fullmatch(r"0|-?[1-9]\d{0,19}").all():
+        return pd.Series([int(each) for each in text])
+    return text.reset_index(drop=True)
+
+
+def split_tags(found: values.Labels) -> tuple[np.ndarray, np.ndarray, pd.Series]:
+    """Split labels such as "Action|Comedy". Returns each label's start in the codes, the codes, and the tags."""
+    parts = [list(dict.fromkeys(filter(None, map(str.strip, label.split("|"))))) for label in found.levels]
+    tags = values.labels_of(pd.Series([tag for part in parts for tag in part], dtype=object)).sorted()
+    return np.cumsum([0, *map(len, parts)]), tags.codes, tags.levels
+
+
+def joined_tags(table: Table, column: str) -> values.Labels:
+    """A column's labels, with a list of tags in a cell written as "a|b"."""
+    cells = table.cells[column]
+    if cells.dtype == object:
+        is_many = list | tuple | set | np.ndarray
+        cells = cells.map(lambda cell: "|".join(sorted(map(str, cell))) if isinstance(cell, is_many) else cell)
+    return values.labels_of(cells)

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from recommender_scenarios import last_fifth, movielens, ndcg, ratings
+from scipy import special, stats
+
+from kikime import recommender
+
+
+def fit(frame, **options):
+    return recommender.fit_ratings(frame.head(10_000), rating="rating", **options)
+
+
+def held_out_error(frame, **options):
+    model, test = fit(frame, **options), frame.tail(2000)
+    assert model.reliable
+    return np.mean((model.predict(test) - test.rating) ** 2)
+
+
+def test_interactions_are_recovered_and_intervals_cover():
+    frame = ratings(seed=0, rows=20_000)
+    model, test = fit(frame, context="place"), frame.tail(10_000)
+
+    def centred(values):
+        grid = pd.DataFrame({"user": test.user, "item": test.item, "value": values})
+        for column in ("user", "item") * 5:
+            grid["value"] -= grid.groupby(column).value.transform("mean")
+        return grid.value
+
+    assert np.corrcoef(centred(model.predict(test.assign(place="place 0"))), centred(test.pair))[0, 1] > 0.9
+    found = model.predict_interval(test)
+    assert 0.87 < test.rating.between(found.lower, found.upper).mean() < 0.93
+
+
+def test_the_true_order_wins():
+    assert held_out_error(ratings(1), order=2) < 0.5 * held_out_error(ratings(1), order=1)
+    three_way = ratings(1, triples=0.7)
+    assert held_out_error(three_way, context="place", order=3) < 0.7 * held_out_error(
+        three_way, context="place", order=2
+    )
+
+
+def test_click_probabilities():
+    frame = ratings(2)
+    truth = special.ndtr(frame["mean"] - 3.5)
+    frame["rating"] = (np.random.default_rng(0).random(len(frame)) < truth).astype(int)
+    model = fit(frame, context="place")
+    predicted = model.predict(frame.tail(2000))
+    assert np.corrcoef(predicted, truth.tail(2000))[0, 1] > 0.85
+    assert predicted.mean() == pytest.approx(truth.tail(2000).mean(), abs=0.02)
+    assert set(model.diagnostics().verdict) == {"pass"}
+
+
+def test_tags_and_numbers_are_used():
+    frame, rng = ratings(3), np.random.default_rng(3)
+    has = rng.random((len(frame), 3)) < 0.5
+    frame["genres"] = ["|".join(np.array(["a", "b", "c"])[row]) for row in has]
+    frame["price"] = rng.normal(5000, 1000, len(frame))
+    frame["rating"] += has @ [2, -2, 0] / has.sum(axis=1).clip(1) + (frame.price - 5000) / 1000
+    assert held_out_error(frame, context=["place", "genres", "price"]) < 0.33  # The noise alone is 0.25.
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_checks_fire_only_on_broken_data(is_broken):
+    def fires(result, name):
+        return result.diagnostics().set_index("name").verdict[name] != "pass"
+
+    blog = {"taste": 0, "ageing": 0} if is_broken else {}
+    calibration = [fires(fit(ratings(seed, heavy=is_broken), sweeps=60), "calibration") for seed in range(6)]
+    backtest = [
+        fires(recommender.fit(recommender.simulate(seed=seed, reads=5000, **blog)), "backtest") for seed in range(6)
+    ]
+    for fired in (calibration, backtest):
+        assert fired.count(is_broken) >= stats.binom.ppf(0.002, 6, 0.9)
+
+
+def test_the_ranker_learns_taste_and_ageing_and_beats_the_baselines():
+    shelf = recommender.fit(recommender.simulate())
+    weights, scores = shelf.summary(), shelf.backtest().summary()
+    assert weights.loc["taste", "lower"] > 0 > weights.loc["log age", "upper"]
+    assert (scores.lead_lower.drop("kikime") > 0).all()
+
+
+def test_taste_alone_on_movielens():
+    train, test = last_fifth(movielens())
+    assert ndcg(recommender.fit(train, time=None).recommend(), test) > 0.132  # Tuned ALS scores 0.132.
