@@ -9,7 +9,8 @@ from kikime import InputError, bounce_rate
 RULE = "# " + "-" * 40 + "\n"
 PREAMBLE = f"{RULE}# shop.test\n# Free form 1\n# 20260901-20260928\n{RULE}\n"
 EXPLORE = PREAMBLE + (
-    "Landing page + query string,Session source / medium,Device category,Date + hour (YYYYMMDDHH),Sessions,Engaged sessions\n"
+    "Landing page + query string,Session source / medium,Device category,"
+    "Date + hour (YYYYMMDDHH),Sessions,Engaged sessions\n"
     ",,,,50,21,Grand total\n"
     "/,bing / organic,desktop,2026090113,20,12\n"
     "/news/?utm_medium=mail&gclid=1,mail / email,mobile,2026090522,8,2\n"
@@ -24,7 +25,8 @@ JAPANESE = PREAMBLE + (
 )
 SEGMENTS = (
     ",セグメント,すべてのユーザー,すべてのユーザー,購入者,購入者,合計,合計\n"
-    "ランディング ページ,デバイス カテゴリ,セッション,エンゲージメント率,セッション,エンゲージメント率,セッション,エンゲージメント率\n"
+    "ランディング ページ,デバイス カテゴリ,"
+    "セッション,エンゲージメント率,セッション,エンゲージメント率,セッション,エンゲージメント率\n"
     ",,16,0.5,4,1,16,0.5,総計\n/a,desktop,8,0.75,4,1,8,0.75\n/a,mobile,4,0.5,,,4,0.5\n/b,mobile,4,,,,4,\n"
 )
 UNIVERSAL = PREAMBLE + (

@@ -10,8 +10,8 @@ from kikime.ad_effect.effects import measure
 from kikime.ad_effect.model import Model, Spec
 from kikime.ad_effect.prepare import Series
 from kikime.core.checks import Check, convergence, try_harder_once
-from kikime.core.posterior import CHAINS
 from kikime.core.compiled import one_blas_thread
+from kikime.core.posterior import CHAINS
 
 _JUDGED = ("lift", "sd_", "burst_time[", "carryover[")
 _MEND = "Try more draws, shape='constant', or fewer campaigns and controls."

@@ -82,12 +82,8 @@ def _by_group(cells: Cells, group: str, covariates: dict[str, np.ndarray], found
     squares = np.sort(mean**2 + deviations.var(axis=1))[: len(mean) - max(1, len(mean) // 50)]
     farthest = np.abs(mean).max() / np.sqrt(squares.mean() / 0.87)
     tail = 2 * len(mean) * special.stdtr(len(squares), -farthest)
-    worst = [
-        (
-            tail,
-            f"The {group} {levels.iloc[np.abs(mean).argmax()][:80]!r} is far from all others. Check it for bots or broken tracking.",
-        )
-    ]
+    odd = levels.iloc[np.abs(mean).argmax()][:80]
+    worst = [(tail, f"The {group} {odd!r} is far from all others. Check it for bots or broken tracking.")]
 
     codes = cells.codes[group]
     total = np.bincount(codes, found.variance).clip(1e-300)
@@ -98,9 +94,7 @@ def _by_group(cells: Cells, group: str, covariates: dict[str, np.ndarray], found
         miss, variance = np.bincount(codes, found.miss * centred), np.bincount(codes, weighted)
         skew = np.bincount(codes, weighted * centred**2 * (1 - 6 * found.rate * (1 - found.rate)))
         p, ratio = _excess(miss, variance, variance**2 / max(variance.sum(), 1e-300), skew)
-        advice = (
-            f"The effect of {name} differs by {group}, and the report gives only its average. Fit its values apart."
-        )
+        advice = f"The effect of {name} differs by {group}, and the report gives only its average. Fit them apart."
         worst.append((p * len(covariates) if ratio > 1.05 else 1, advice))
     p, advice = min(worst)
     return check(f"by {group}", -np.log10(np.clip(p, 1e-99, 1)) + 0.0, ok=p > _FALSE_ALARMS, advice=advice)

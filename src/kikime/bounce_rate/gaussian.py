@@ -39,10 +39,11 @@ def sum_up(model: Model, weight: np.ndarray, pull: np.ndarray) -> Sums:
 
     def of(layer: Layer) -> LayerSums:
         links = sparse.layer_sums(layer, model.design, weight, model.rest_size)
-        totals = (np.add.reduceat(values, layer.starts[:-1]) for values in (weight, pull))
-        return LayerSums(next(totals), next(totals), _matrix(model, layer, links))
+        weights, pulls = (np.add.reduceat(values, layer.starts[:-1]) for values in (weight, pull))
+        return LayerSums(weights, pulls, _matrix(model, layer, links))
 
-    return Sums(*sparse.rest_sums(model.design, weight, pull, model.rest_size), of(model.outer), of(model.inner))
+    gram, score = sparse.rest_sums(model.design, weight, pull, model.rest_size)
+    return Sums(gram, score, of(model.outer), of(model.inner))
 
 
 def _matrix(model: Model, layer: Layer, links: np.ndarray) -> csr_array:

@@ -26,10 +26,12 @@ def find_groups(table: Table, groups: Any) -> tuple[dict[str, str], dict[str, tu
         columns = {role: found for role, known in names.GROUPS.items() if (found := table.find(*known))}
         if not columns:
             raise InputError(
-                f"There is no landing page or source column among {quoted(table.cells.columns, 12)}. Name one with groups=."
+                f"There is no landing page or source column among {quoted(table.cells.columns, 12)}. "
+                "Name one with groups=."
             )
         return columns, {}
-    columns, interactions = {}, {}
+    columns = {}
+    interactions: dict[str, tuple[str, ...]] = {}
     for group in map(str, as_list(groups)):
         parts = (group,) if table.find(group) else tuple(group.split(":"))
         if len(set(parts)) != len(parts) or len(parts) > 2:

@@ -59,9 +59,7 @@ def with_interaction_if_seen(fitted: Fitted, *, may_add: bool, notes: list[str])
     test = criticism.interaction(paired, fitted.misses)
     if test.verdict == "pass" or not may_add:
         return fitted, (test,)
-    notes.append(
-        f"Added the group {':'.join(parents)!r}: the data shows that a {parents[0]}'s effect depends on the {parents[1]}."
-    )
+    notes.append(f"Added the group {':'.join(parents)!r}: a {parents[0]}'s effect depends on the {parents[1]}.")
     return fit_fast(paired), ()
 
 

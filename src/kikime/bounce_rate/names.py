@@ -49,14 +49,20 @@ TRIALS = (
 )
 # Exact counts come before rates. Engagement is turned into bounces, so that every export gives the same answer.
 OUTCOMES = {
-    "bounces": ("bounced", "bounce", "is bounce", "bounces", "totals.bounces", "entry_bounce_count", "bounce_count", "直帰", "直帰数"),
-    "engaged": ("engaged sessions", "session engaged", "engaged", "エンゲージのあったセッション数", "エンゲージメントのあったセッション数"),
+    "bounces": (
+        *("bounced", "bounce", "is bounce", "bounces", "totals.bounces", "entry_bounce_count", "bounce_count"),
+        *("直帰", "直帰数"),
+    ),
+    "engaged": (
+        *("engaged sessions", "session engaged", "engaged"),
+        *("エンゲージのあったセッション数", "エンゲージメントのあったセッション数"),
+    ),
     "bounce_rate": ("bounce rate", "直帰率"),
     "engagement_rate": ("engagement rate", "エンゲージメント率"),
     "actions": ("actions",),
     "successes": ("clicks", "clicked", "click", "クリック数"),
     "success_rate": ("ctr", "click rate", "クリック率"),
-}  # fmt: skip
+}
 
 SESSION_ID = ("session key", "session id", "idVisit")
 # A session has many values of each of these, and so would stand in many rows.

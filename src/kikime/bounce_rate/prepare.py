@@ -103,8 +103,8 @@ def _worth_fitting(
         if (placeholder := found.levels.isin(names.NOT_A_LEVEL)).any():
             share = counts.trials[found.where(placeholder)].sum() / counts.trials.sum()
             notes.append(
-                f"In {group!r}, {quoted(found.levels[placeholder])} hold {share:.1%} of the {counts.event.trials_name}. "
-                "They are fitted, but kept out of rankings."
+                f"In {group!r}, {quoted(found.levels[placeholder])} hold {share:.1%} of the "
+                f"{counts.event.trials_name}. They are fitted, but kept out of rankings."
             )
     return kept
 
@@ -127,7 +127,8 @@ def _informative(
         name, others = found
         if name not in unasked:
             raise InputError(
-                f"Covariate {name!r} follows exactly from {quoted(others)}, so their effects cannot be told apart. Leave one out."
+                f"Covariate {name!r} follows exactly from {quoted(others)}, so their effects cannot be told apart. "
+                "Leave one out."
             )
         notes.append(f"Left out the covariate {name!r}, which follows from {quoted(others)}.")
         del columns[name]

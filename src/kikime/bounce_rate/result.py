@@ -59,7 +59,7 @@ class BounceRate(Study):
         return summarise(self.samples, level)
 
     def effects(self) -> pd.DataFrame:
-        """Each driver in log-odds and in percentage points over the real traffic, per unit, with 95% intervals.
+        """Each driver per unit, in log-odds and in percentage points over the real traffic, with 95% intervals.
 
         `usual_step` is 1 for a flag or a level, and the sd of a number, so that drivers can be compared.
         """
@@ -169,10 +169,11 @@ class BounceRate(Study):
         mean, low, high = (
             amount(value, 10 * abs(points[0])) for value in [abs(points[0]), *np.sort(points[1:] * np.sign(points[0]))]
         )
+        direction = "higher" if points[0] > 0 else "lower"
         is_number = any(each.name == name and each.kind == "number" for each in self.recipe.covariates)
         return (
-            f"{answer} Its strongest clear driver is {name}: {f'each {amount(step)} more' if is_number else 'it'} goes with "
-            f"a rate {mean} percentage points {'higher' if points[0] > 0 else 'lower'} (95% interval {low} to {high})."
+            f"{answer} Its strongest clear driver is '{name}': {f'each {amount(step)} more' if is_number else 'it'} "
+            f"goes with a rate {mean} percentage points {direction} (95% interval {low} to {high})."
         )
 
     @property

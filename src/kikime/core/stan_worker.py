@@ -8,6 +8,7 @@ import os
 import select
 import shutil
 import signal
+import tempfile
 import threading
 import time
 import traceback
@@ -21,7 +22,6 @@ import httpstan.services_stub
 import numpy as np
 from filelock import FileLock
 from stan.model import build
-
 
 _TRIES = 4
 
@@ -75,13 +75,20 @@ def _share_turns() -> None:
             return [], [], []
         return select.select(readers, [], [], 0.01 if is_streaming else 0.002)
 
-    httpstan.services_stub.select = SimpleNamespace(select=timed_select)  # type: ignore[assignment]
+    httpstan.services_stub.select = SimpleNamespace(select=timed_select)
+
+
+def _nearby_file(**naming: str) -> tuple[int, str]:
+    """A relative name for httpstan's socket, whose full path could pass the limit of about 100 bytes."""
+    descriptor, path = tempfile.mkstemp(dir=".", prefix=naming["prefix"])
+    return descriptor, Path(path).name
 
 
 def _work() -> None:
     job = json.loads(Path("job.json").read_text())
     # httpstan would keep the user's draws in its cache for ever, and replay them.
     httpstan.cache.fit_path = lambda name: Path(name.rsplit("/", 1)[1]).resolve()
+    httpstan.services_stub.tempfile = SimpleNamespace(mkstemp=_nearby_file)
     _share_turns()
     fit = _build(job["code"], job["data"], job["seed"]).sample(**job["settings"])
 

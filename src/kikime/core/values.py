@@ -122,7 +122,10 @@ def _bare(text: pd.Series) -> pd.Series:
 
 def _parse(table: Table, column: str, text: Labels, whole: bool) -> np.ndarray:
     missing = text.levels.isin(MISSING)
-    if (missing | text.levels.isin(_YES + _NO)).all():
+    says_yes_or_no = text.levels.isin(_YES + _NO)
+    if (says_yes_or_no & ~text.levels.str.match(r"\d")).sum() >= 2:
+        table.refuse(column, text.where(~(missing | says_yes_or_no)), "that is neither yes nor no, as other rows are.")
+    if (missing | says_yes_or_no).all():
         return np.where(missing, np.nan, text.levels.isin(_YES))
     bare = _bare(text.levels).mask(missing, "0")
     fits = {".": bare.str.fullmatch(_WITH_POINT), ",": bare.str.fullmatch(_WITH_COMMA)}

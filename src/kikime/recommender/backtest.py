@@ -67,7 +67,8 @@ class Backtest(Result):
 
 def run_backtest(log: Log, *, cutoffs: Any, days: float | None, seed: int) -> Backtest:
     """Score readers who have a history. An article that nobody could list yet counts as a miss."""
-    rng, rows, listed, catalogue = np.random.default_rng(seed), [], {}, np.zeros(len(log.items), bool)
+    rng, rows, catalogue = np.random.default_rng(seed), [], np.zeros(len(log.items), bool)
+    listed: dict[str, set[int]] = {}
     splits, design = _splits(log, cutoffs, days, rng)
     for past, held_out in splits:
         read = past.matrix()

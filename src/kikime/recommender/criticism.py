@@ -38,7 +38,7 @@ def calibration(sample: Sample, target: np.ndarray, binary: bool) -> Check:
     if binary:
         return check("calibration", worst, ok=ok, advice=f"Some click rates are off by {abs(worst):.0%}. Add context.")
     advice = (
-        f"The 90% intervals hold {0.9 + worst:.0%} of the targets for some rows, as the errors are skewed, heavy-tailed "
-        "or uneven. The predictions stand, but read the intervals as rough."
+        f"The 90% intervals hold {0.9 + worst:.0%} of the targets for some rows, as the errors are skewed, "
+        "heavy-tailed or uneven. The predictions stand, but read the intervals as rough."
     )
     return check("calibration", 0.9 + worst, ok=ok, advice=advice)

@@ -51,7 +51,8 @@ def sample(
     watched = np.sort(rng.choice(len(target), min(len(target), _WATCHED_ROWS), replace=False))
 
     kept = np.empty((CHAINS * len(keep), design.shape[1], size), np.float32)
-    scalars, seen = [], np.empty((CHAINS, length, len(watched) + 1))
+    scalars: list[tuple[float, float]] = []
+    seen = np.empty((CHAINS, length, len(watched) + 1))
     for chain in range(CHAINS):
         parameters = zero_table(design.shape[1], padded(size + 1))
         parameters[:, : size - 1] = 0.1 * rng.standard_normal((len(parameters), size - 1))
@@ -86,7 +87,7 @@ def as_sparse(matrix: csr_array) -> Sparse:
 
 def _runs(uses: Sparse, first: int, last: int) -> np.ndarray:
     """Split a field into runs of about equal work; a field with two levels in one row must stay in one piece."""
-    if np.bincount(uses.index[uses.starts[first] : uses.starts[last]]).max(initial=0) > 1:
+    if np.bincount(uses.columns[uses.starts[first] : uses.starts[last]]).max(initial=0) > 1:
         return np.array([first, last])
     work = uses.starts[first : last + 1] + 15 * np.arange(last + 1 - first)
     return first + np.unique(np.searchsorted(work, np.linspace(work[0], work[-1], _RUNS + 1).astype(int)))

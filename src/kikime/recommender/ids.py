@@ -19,6 +19,11 @@ def ids(table: Table, column: str) -> values.Labels:
         rounded |= found.levels.str.contains(".", regex=False)
     mend = "this id was stored as a decimal number and may have lost digits. Keep the column as text (dtype=str)."
     table.refuse(column, found.where(rounded), mend)
+    # A program that held whole ids as decimals writes 98.0, and a Japanese keyboard types ９８.
+    if found.levels.str.fullmatch(r"-?\d{1,15}\.0").all():
+        found = found.renamed(found.levels.str.removesuffix(".0"))
+    if (wide := found.levels.str.fullmatch("[０-９]+")).any():
+        found = found.renamed(found.levels.mask(wide, found.levels.str.normalize("NFKC")))
     return found.sorted()
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from kikime.core.compiled import kernel
+
+intrinsic: Any = extending.intrinsic  # Its annotations count the typing context, which callers do not pass.
 
 LANES, TILE = 16, 6
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

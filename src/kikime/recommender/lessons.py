@@ -70,7 +70,8 @@ class Orders:
         when = f" on {asked['time']:%Y-%m-%d}" if "time" in row else ""
         return (
             f"For reader {asked['user']} and article {asked['item']}{when}, the model predicts {found['mean']:.2f} "
-            f"(90% interval {found['lower']:.2f} to {found['upper']:.2f}); the actual value was {asked[self.best.target.name]:g}."
+            f"(90% interval {found['lower']:.2f} to {found['upper']:.2f}); "
+            f"the actual value was {asked[self.best.target.name]:g}."
         )
 
 

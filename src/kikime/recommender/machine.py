@@ -16,10 +16,10 @@ from kikime.recommender.lanes import TILE, add_scaled, dot, gram_tile, zero_tabl
 
 
 class Sparse(NamedTuple):
-    """Compressed rows: entry i holds `index[starts[i]:starts[i + 1]]`, with those `value`s."""
+    """Compressed rows: entry i holds `columns[starts[i]:starts[i + 1]]`, with those `value`s."""
 
     starts: np.ndarray
-    index: np.ndarray
+    columns: np.ndarray
     value: np.ndarray
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -63,17 +62,9 @@ def fit(figure: Figure, ratings: "Ratings", rows: pd.DataFrame, which: str) -> N
     """Predicted against actual: boxes for a target with few values, and dots otherwise."""
     axes, name = figure.subplots(), label(ratings.target.name)
     if rows["actual"].nunique() <= 12:
-        sns.boxplot(
-            rows,
-            x="actual",
-            y="predicted",
-            native_scale=True,
-            fill=False,
-            color=ESTIMATE,
-            fliersize=1,
-            width=0.5,
-            ax=axes,
-        )
+        actual, predicted = zip(*rows.groupby("actual")["predicted"], strict=True)
+        width, blue = 0.5 * np.diff(actual).min(initial=1), {"color": ESTIMATE}
+        axes.boxplot(predicted, positions=actual, widths=width, showfliers=False, boxprops=blue, medianprops=blue)
     else:
         axes.scatter(rows["actual"], rows["predicted"], s=8, color=ESTIMATE, alpha=0.3, linewidth=0)
     axes.axline((rows["actual"].mean(),) * 2, slope=1, color=ACCENT, linewidth=1, label="Perfect prediction")

@@ -58,7 +58,7 @@ def train(log: Log, seed: int) -> Ranker:
                 windows.append(found)
         weights, sds, settled = learn(windows)
         # Patterns that the earlier part of the log was too short to hold have died out, and need a nudge to regrow.
-        articles += 0.01 * taste.start(*articles.shape, rng)
+        articles += 0.01 * taste.start(len(articles), articles.shape[1], rng)
         readers, articles = taste.sweep(log.matrix(), tags, articles, times=sweeps + 1)
     return Ranker(
         np.float32(weights[-1]) * taste.directions(readers), taste.directions(articles), weights, sds, settled

@@ -12,7 +12,7 @@ from kikime.core.checks import Check, check
 from kikime.core.errors import InputError, require_at_most, require_whole
 from kikime.core.result import Study
 from kikime.core.saving import saved
-from kikime.core.text import count
+from kikime.core.text import count, listed
 from kikime.core.times import one_time
 from kikime.recommender.backtest import OURS, Backtest, run_backtest
 from kikime.recommender.freshness import TERMS
@@ -146,7 +146,8 @@ class Shelf(Study):
             if log.day is None or log.end is None
             else f", from {as_time(log.day.min())[:10]} to {as_time(log.end)[:10]}"
         )
-        return f"{count(len(log.users), 'reader')}, {count(len(log.items), 'article')} and {count(len(log.user), 'first read')}{span}."
+        sizes = [count(len(log.users), "reader"), count(len(log.items), "article"), count(len(log.user), "first read")]
+        return f"{listed(sizes)}{span}."
 
     def _answer(self) -> str:
         found = self._usual_backtest

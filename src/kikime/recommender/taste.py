@@ -16,7 +16,7 @@ def start(items: int, rank: int, rng: np.random.Generator) -> np.ndarray:
 def sweep(reads: csr_array, tags: csr_array, articles: np.ndarray, times: int) -> tuple[np.ndarray, np.ndarray]:
     """Update all readers' factors and then all articles', a number of times. An article's prior mean is its tags'."""
     is_read = np.bincount(reads.indices, minlength=reads.shape[1]) > 0
-    penalty = _penalty(reads.nnz, np.count_nonzero(np.diff(reads.indptr)), is_read.sum())
+    penalty = _penalty(reads, is_read)
     ridge = penalty * np.eye(articles.shape[1])
     tag_uses = (is_read.astype(np.float32) @ tags)[:, None]
     articles = articles * is_read[:, None]
@@ -31,8 +31,9 @@ def sweep(reads: csr_array, tags: csr_array, articles: np.ndarray, times: int) -
     return summed @ weights.astype(np.float32), np.where(is_read[:, None], articles, from_tags)
 
 
-def _penalty(pairs: int, readers: int, articles: int) -> float:
-    """The penalty drops every pattern whose singular value is below it, so it is set near the largest that noise has."""
+def _penalty(reads: csr_array, is_read: np.ndarray) -> float:
+    """The penalty drops each pattern whose singular value is below it, so it is set near the largest of noise."""
+    pairs, readers, articles = reads.nnz, int(np.count_nonzero(np.diff(reads.indptr))), int(is_read.sum())
     density = pairs / max(readers * articles, 1)
     noise = (np.sqrt(pairs / max(readers, 1)) + np.sqrt(pairs / max(articles, 1))) * np.sqrt(1 - density)
     return max(0.8 * float(noise), 0.5)

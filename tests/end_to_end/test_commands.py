@@ -1,0 +1,137 @@
+"""The commands, and through them the notebooks under papermill."""
+
+import re
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import papermill
+import pytest
+from bs4 import BeautifulSoup
+
+import kikime
+from kikime import ad_effect, bounce_rate, cli, recommender
+
+ROOT = Path(__file__).parents[2]
+KIKIME = Path(sys.executable).with_name("kikime")
+HOSTILE = '=<script>alert("x")</script> $\\nope{$ **売上**'
+
+
+def run(*arguments, cwd):
+    return subprocess.run([KIKIME, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
+
+
+def report_in(folder):
+    page = BeautifulSoup((folder / "report.html").read_text(encoding="utf-8"), "html.parser")
+    assert not page.find_all(["script", "link", "iframe"])
+    assert all(image["src"].startswith("data:") for image in page.find_all("img"))
+    return page
+
+
+@pytest.mark.parametrize(
+    ("command", "table"), [("ad-effect", "periods"), ("bounce-rate", "ranking_page"), ("recommend", "recommendations")]
+)
+def test_each_notebook_runs_its_example(tmp_path, command, table):
+    done = run(command, "--out", "out {x}", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    out = tmp_path / "out {x}"
+    page, result = report_in(out), kikime.load(out / "result.kikime")
+    assert [path.name for path in tmp_path.iterdir()] == [out.name]
+    assert page.main.find().name == "h1"
+    assert page.find(class_="headline").text == result.headline
+    assert "SIMULATED" in page.find(class_="scope").text
+    assert len(page.find_all("img")) >= 4
+    assert page.find("math")
+    assert len(pd.read_csv(out / f"{table}.csv")) >= 300
+    nbformat.validate(nbformat.read(next(out.glob("*.ipynb")), 4))
+
+
+def hostile_job(command, folder):
+    if command == "ad-effect":
+        frame = ad_effect.simulate()[["date", "sales", "ad"]].rename(columns={"ad": HOSTILE})
+        flags = [f"--campaigns={HOSTILE}", "--method", "fast", "--cost", "20", "--margin", "0.3"]
+    elif command == "bounce-rate":
+        frame = bounce_rate.simulate(sessions=3000, pages=8).drop(columns="true_page_deviation")
+        frame, flags = frame.assign(page=HOSTILE[:30] + frame.page), ["--method", "fast"]
+    else:
+        frame = recommender.simulate(readers=100, articles=40, reads=1500).drop(columns="true_affinity")
+        pd.DataFrame({"item": range(1, 41), "title": HOSTILE}).to_csv(folder / "items.csv", index=False)
+        flags = ["--items", "items.csv"]
+    frame.to_csv(folder / "own.csv", index=False, encoding="cp932")
+    return [command, "own.csv", *flags, "--out", "out"]
+
+
+@pytest.mark.parametrize("command", ["ad-effect", "bounce-rate", "recommend"])
+def test_own_files_run_and_their_text_stays_text(tmp_path, command):
+    done = run(*hostile_job(command, tmp_path), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    text = report_in(tmp_path / "out").text
+    assert HOSTILE[:30] in text
+    assert not re.search("SIMULATED|classic example|subsample would", text)
+    for table in (tmp_path / "out").glob("*.csv"):
+        assert not re.search(r'(^|,)"?=', table.read_text(encoding="utf-8-sig"), re.MULTILINE)
+
+
+def test_japanese_and_dollar_signs_draw():
+    lift = ad_effect.fit(ad_effect.simulate(), campaigns={"_春 $\\nope{$": "2025-07-20..2025-09-07"}, method="fast")
+    sessions = bounce_rate.simulate(sessions=500, pages=5)
+    drivers = bounce_rate.fit(sessions.assign(page="記事 $\\nope{$" + sessions.page), method="fast")
+    with warnings.catch_warnings(action="error", category=UserWarning):  # Matplotlib warns of a missing glyph.
+        assert all(figure._repr_png_() for figure in (lift.plot("zoom"), lift.plot("trace"), drivers.plot("ranking")))
+
+
+def test_an_unreliable_fit_has_its_own_exit_code_and_no_answer(tmp_path):
+    done = run(
+        "ad-effect", ROOT / "data/simulated_sales.csv", "--method", "fast", "--draws", 40, "--out", ".", cwd=tmp_path
+    )
+    assert done.returncode == cli.UNRELIABLE
+    assert report_in(tmp_path).find(class_="headline").text.startswith("No answer")
+    assert "What to do" not in report_in(tmp_path).text
+
+
+def test_bad_input_gives_one_line_and_keeps_the_last_report(tmp_path):
+    (tmp_path / "report.html").write_text("last week's")
+    done = run("ad-effect", ROOT / "data/simulated_sales.csv", "--sales", "sale", "--out", ".", cwd=tmp_path)
+    assert done.returncode == cli.BAD_INPUT
+    assert done.stderr == "kikime: There is no column 'sale' in simulated_sales.csv. Did you mean 'sales'?\n"
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
+
+
+def test_an_interrupted_command_keeps_the_last_report(tmp_path):
+    (tmp_path / "report.html").write_text("last week's")
+    with subprocess.Popen([KIKIME, "recommend", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as command:
+        while len(list(tmp_path.iterdir())) < 2 and command.poll() is None:
+            time.sleep(0.1)
+        time.sleep(2)
+        command.send_signal(signal.SIGINT)
+        assert "Traceback" not in command.communicate(timeout=60)[1]
+    assert command.returncode == cli.INTERRUPTED
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ad-efect"], "Did you mean 'ad-effect'"),
+        (["ad-effect", "--holiday", "JP"], "Did you mean '--holidays'"),
+        (["recommend", "--read", "decimal"], "name=value"),
+    ],
+)
+def test_misspelt_flags(capsys, arguments, message):
+    assert cli.main(arguments) == cli.BAD_INPUT
+    assert message in capsys.readouterr().err
+
+
+def test_plain_papermill_refuses_a_misspelt_parameter():
+    with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'holidays'"):
+        papermill.execute_notebook(ROOT / "notebooks/01_ad_effect.ipynb", None, {"holiday": "JP"}, progress_bar=False)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, kikime.cli; print({'numpy', 'pandas', 'papermill'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,25 @@
+import inspect
+from pathlib import Path
+
+import nbformat
+import papermill
+import pytest
+
+from kikime import ad_effect, bounce_rate, cli, recommender
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+@pytest.mark.parametrize(
+    ("command", "study"), [("ad-effect", ad_effect), ("bounce-rate", bounce_rate), ("recommend", recommender)]
+)
+def test_a_keyword_has_one_name_in_python_in_the_notebook_and_as_a_flag(command, study):
+    notebook, _, flags = cli._STUDIES[command]
+    parameters = set(papermill.inspect_notebook(NOTEBOOKS / f"{notebook}.ipynb"))
+    assert parameters == {"data", "out", *(name for name, _, _ in flags + cli._SHARED)}
+    assert parameters >= set(inspect.signature(study.fit).parameters)
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_are_stored_without_outputs(path):
+    assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
