@@ -2,10 +2,11 @@
 UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := benchmarks/.peers
 STUDIES := ad-effect bounce-rate recommend
 
 .DEFAULT_GOAL := help
-.PHONY: help setup reports test lint lab data lock
+.PHONY: help setup reports test lint lab data bench lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -37,6 +38,16 @@ lab: $(READY) ## Open the notebooks in JupyterLab
 
 data: $(READY) ## Rebuild the simulated examples in data/
 	$(BIN)/python data/rebuild.py
+
+bench: $(READY) $(PEERS)/.ready ## Measure kikime beside its peers (about 15 minutes)
+	RSCRIPT=$$(ls $(PEERS)/r/bin/Rscript 2>/dev/null) $(BIN)/python benchmarks/against_peers.py $(PEERS)/python/bin/python
+
+# The peers get environments of their own. lme4 needs R, and so micromamba; without it that row is left out.
+$(PEERS)/.ready: benchmarks/peers.txt | $(UV)
+	$(UV) venv --quiet --allow-existing $(PEERS)/python
+	$(UV) pip install --quiet --python $(PEERS)/python --requirement $<
+	if command -v micromamba >/dev/null; then micromamba create -y -q -p $(CURDIR)/$(PEERS)/r -c conda-forge r-lme4; fi
+	@touch $@
 
 lock: $(UV) ## Update uv.lock after a change to pyproject.toml
 	$(UV) lock

@@ -61,7 +61,8 @@ model {
   vector[C] burst_keep = has_burst_time ? exp(-inv(burst_time)) : rep_vector(0, C);
   vector[C] walk_var = has_sd_effect ? square(sd_effect) : rep_vector(0, C);
   vector[T] level_var = square(sd_level) * spread;
-  vector[T] noise_var = square(sd_noise) * spread + square(noise_floor);
+  real usual_noise_var = square(sd_noise) + square(noise_floor);
+  vector[T] noise_var = usual_noise_var * spread;
   vector[T] residual = sales_less_guess - whitened * z;
 
   // The Kalman filter. Loops over the live states beat matrix algebra, as most states are idle.
@@ -71,11 +72,12 @@ model {
   vector[N] miss;                              // one-step forecast errors
   vector[N] miss_var;
   int n = 0;
+  P[1, 1] = square(fresh_sd[1, 1]) * (usual_noise_var + square(sd_level));
   for (t in 1:T) {
     int L = live_count[t];
 
     // Predict: move each state on by one period.
-    P[1, 1] += t == 1 ? square(fresh_sd[1, 1]) : level_var[t];
+    P[1, 1] += level_var[t];
     for (a in 2:L) {
       int i = live[t, a];
       int c = (i + 1) %/% 3;

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from kikime.ad_effect import kalman
-from kikime.ad_effect.model import Model
+from kikime.ad_effect import history, kalman
+from kikime.ad_effect.model import Model, Priors
 from kikime.core.checks import LEAST_ESS, MOST_RHAT, mixing
 from kikime.core.compiled import kernel
 from kikime.core.posterior import CHAINS
 
 _DEGREES = 4
-_WARM_UP = 100  # Draws for each chain in each round of fitting the proposal.
-_MOST_EXTENSIONS = 3
+_WARM_UP = 80  # Draws for each chain in each round of fitting the proposal.
+_MOST_EXTENSIONS = 6
 
 
 @dataclass(frozen=True)
@@ -81,60 +81,69 @@ def laplace(model: Model) -> Proposal:
 
 
 def sample(model: Model, *, draws: int, harder: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of the scales and of the coefficients, each shaped (chain, draw, ...). Runs on if they have not mixed."""
-    proposal = laplace(model)
-    columns = model.columns
-    normal = np.tile(proposal.mean, (CHAINS, 1, 1))
+    """Draws of the scales and of the coefficients, each shaped (chain, draw, ...).
 
-    def run(length: int) -> tuple[np.ndarray, np.ndarray]:
-        chains = [_chain(model, columns, proposal, start, length, rng) for start in normal[:, -1]]
+    The chains run on until `draws` evenly spaced ones have mixed, since each draw that is kept needs its states too.
+    """
+    proposal, priors = laplace(model), model.priors
+    likelihood = history.tabulate(model.system, model.columns, priors.scales(proposal.mean[None])[0])
+    normal, length = np.tile(proposal.mean, (CHAINS, 1, 1)), draws // CHAINS
+
+    def run(steps: int) -> tuple[np.ndarray, np.ndarray]:
+        chains = [_chain(priors, likelihood, proposal, start, steps, rng) for start in normal[:, -1]]
         return np.stack([chain[0] for chain in chains]), np.stack([chain[1] for chain in chains])
 
-    for length in [_WARM_UP] + [3 * _WARM_UP] * (3 * harder):
-        normal, _ = run(length)
-        proposal = proposal.refitted(normal.reshape(-1, len(proposal.mean)))
-    normal, coefficients = run(draws // CHAINS)
-    for _ in range(_MOST_EXTENSIONS):
-        rhat, ess = mixing(np.moveaxis(normal, -1, 0))
-        if rhat < MOST_RHAT - 0.001 and ess > LEAST_ESS:
+    for steps in [_WARM_UP] + [3 * _WARM_UP] * (3 * harder):
+        normal, _ = run(steps)
+        proposal = proposal.refitted(np.concatenate(normal))
+    normal, coefficients = run(length)
+    for extensions_left in reversed(range(_MOST_EXTENSIONS)):
+        kept = np.linspace(0, normal.shape[1] - 1, length).round().astype(int)
+        scales = np.stack([priors.scales(chain) for chain in normal[:, kept]])
+        rhat, ess = mixing(np.moveaxis(scales[..., priors.free], -1, 0))
+        if (rhat < MOST_RHAT and ess > LEAST_ESS) or not extensions_left:
             break
-        proposal = proposal.refitted(normal.reshape(-1, len(proposal.mean)))
+        proposal = proposal.refitted(np.concatenate(normal))
         more = run(normal.shape[1] // 2)
         normal, coefficients = np.hstack([normal, more[0]]), np.hstack([coefficients, more[1]])
-    return np.stack([model.priors.scales(chain) for chain in normal]), coefficients
+    return scales, coefficients[:, kept]
 
 
 def _chain(
-    model: Model, columns: np.ndarray, proposal: Proposal, start: np.ndarray, length: int, rng: np.random.Generator
+    priors: Priors,
+    likelihood: history.Likelihood,
+    proposal: Proposal,
+    start: np.ndarray,
+    length: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     offers = np.vstack([start, proposal.draw(length, rng)])
-    block = np.zeros(len(model.priors.free), np.int64)
-    block[model.priors.free] = proposal.block
+    block = np.zeros(len(priors.free), np.int64)
+    block[priors.free] = proposal.block
     weight = proposal.log_weight(offers)
-    taken, coefficients = _metropolis(model.system, columns, model.priors.scales(offers), weight, block, rng)
+    taken, coefficients = _metropolis(likelihood, priors.scales(offers), weight, block, rng)
     return np.take_along_axis(offers, taken[:, proposal.block], axis=0), coefficients
 
 
 @kernel
 def _metropolis(
-    system: kalman.System,
-    columns: np.ndarray,
+    likelihood: history.Likelihood,
     offers: np.ndarray,
     log_weight: np.ndarray,
     block: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Start at the first offer and consider the rest in turn. Returns which offer each block holds after each."""
-    length, blocks, width = len(offers) - 1, log_weight.shape[1], columns.shape[1] - 1
+    length, blocks, width = len(offers) - 1, log_weight.shape[1], likelihood.columns.shape[1] - 1
     held, scales = np.zeros(blocks, np.int64), offers[0].copy()
-    likelihood, factor = kalman.collapse(system, scales, columns)
+    fit, factor = history.collapse(likelihood, scales)
     taken, coefficients = np.empty((length, blocks), np.int64), np.empty((length, width))
     for d in range(length):
         for b in range(blocks):
             offer = np.where(block == b, offers[d + 1], scales)
-            new_likelihood, new_factor = kalman.collapse(system, offer, columns)
-            if np.log(rng.random()) < new_likelihood - likelihood + log_weight[d + 1, b] - log_weight[held[b], b]:
-                held[b], scales, likelihood, factor = d + 1, offer, new_likelihood, new_factor
+            new_fit, new_factor = history.collapse(likelihood, offer)
+            if np.log(rng.random()) < new_fit - fit + log_weight[d + 1, b] - log_weight[held[b], b]:
+                held[b], scales, fit, factor = d + 1, offer, new_fit, new_factor
             taken[d, b] = held[b]
         for i in range(width - 1, -1, -1):
             value = factor[width, i] + rng.standard_normal()

@@ -19,6 +19,9 @@ from kikime.core.compiled import kernel
 LEVEL, ADDED, WALK, BURST = 0, 1, 2, 3  # Campaign c's states are at 3c + ADDED, 3c + WALK and 3c + BURST.
 SD_NOISE, SD_LEVEL = 0, 1
 SD_EFFECT, BURST_TIME, CARRY = 2, 3, 4  # Campaign c's scales are at 3c + each of these.
+# A tally's last rows: the level's mean for each column, its variance if the last period was seen with no campaign
+# live, and the sum of log(precision / 2 pi).
+MEAN, VARIANCE, LOG_PRECISION = -3, -2, -1
 _CHUNK = 256
 
 
@@ -56,9 +59,9 @@ def _motion(system: System, scales: np.ndarray) -> Motion:
         usual_variance[base + WALK] = scales[base + SD_EFFECT] ** 2
         usual_keep[base + BURST] = np.exp(-1 / max(scales[base + BURST_TIME], 1e-9))
     keep, shock, inflow = np.empty(live.shape), np.empty(live.shape), np.empty(live.shape)
-    noise, spread, floor = np.empty(periods), system.spread, system.noise_floor**2
+    noise, spread, usual_noise = np.empty(periods), system.spread, scales[SD_NOISE] ** 2 + system.noise_floor**2
     for t in range(periods):
-        noise[t] = scales[SD_NOISE] ** 2 * spread[t] + floor
+        noise[t] = usual_noise * spread[t]
         shock[t, LEVEL] = scales[SD_LEVEL] ** 2 * spread[t]
         for a in range(1, live_count[t]):
             i = live[t, a]
@@ -67,7 +70,8 @@ def _motion(system: System, scales: np.ndarray) -> Motion:
                 keep[t, i], shock[t, i] = 0.0, fresh_sd[t, i] ** 2
             if in_sales[i]:
                 inflow[t, i] = (1 - usual_keep[i]) * exposure[t, i // 3]
-    shock[0, LEVEL] = fresh_sd[0, LEVEL] ** 2
+    # The first level's vague prior scales with the two variances, which `history` relies on.
+    shock[0, LEVEL] += fresh_sd[0, LEVEL] ** 2 * (usual_noise + scales[SD_LEVEL] ** 2)
     return Motion(keep, shock, inflow, noise, in_sales)
 
 
@@ -184,36 +188,53 @@ def forecast_errors(system: System, scales: np.ndarray, series: np.ndarray) -> n
 
 
 @kernel
-def collapse(system: System, scales: np.ndarray, columns: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log-likelihood with the states and the coefficients integrated out.
+def sift(system: System, scales: np.ndarray, columns: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Filter all the columns at once, going on from the tally of any earlier periods, and return the new tally.
 
-    `columns` holds the regressors, scaled so that their coefficients have standard normal priors, and then the sales.
-    The filter whitens them all at once, and what is left is a ridge regression. Its Cholesky factor is returned too:
-    with L the regressors' block and b the last row, the coefficients are normal with mean solve(L', b) and
-    precision L L'.
+    A tally's rows are the Gram matrix of the standardised forecast errors, and then MEAN, VARIANCE and LOG_PRECISION.
     """
     periods, width = columns.shape
-    motion = _motion(system, scales)
+    motion, tally = _motion(system, scales), before.copy()
+    motion.shock_variance[0, LEVEL] += before[VARIANCE, 0]
     gains = _gains(system, motion)
-    mean, chunk = np.zeros((len(motion.in_sales), width)), np.empty((_CHUNK, width))
-    gram = np.eye(width)
+    mean, chunk = np.zeros((len(motion.in_sales), width)), np.empty((min(_CHUNK, periods), width))
+    mean[LEVEL] = before[MEAN]
     for start in range(0, periods, _CHUNK):
         errors = chunk[: min(_CHUNK, periods - start)]
         _whiten(system, motion, gains, columns, start, mean, errors)
-        _add_products(errors, gram)
-    factor = _cholesky(gram)
-
-    # One log for many periods, as it would otherwise be the dearest step.
-    log_precision, product = 0.0, 1.0
+        _add_products(errors, tally)
+    tally[MEAN], tally[VARIANCE, 0] = mean[LEVEL], gains[0][-1, LEVEL] * motion.noise_variance[-1]
+    product = 1.0  # One log for many periods, as it would otherwise be the dearest step.
     for precision in gains[1]:
         if precision != 0:
             product *= precision / (2 * np.pi)
         if not 1e-200 < product < 1e200:
-            log_precision, product = log_precision + np.log(product), 1.0
-    log_likelihood = (log_precision + np.log(product) - (factor[-1, -1] ** 2 - 1)) / 2
-    for k in range(width - 1):
+            tally[LOG_PRECISION, 0] += np.log(product)
+            product = 1.0
+    tally[LOG_PRECISION, 0] += np.log(product)
+    return tally
+
+
+@kernel
+def conclude(tally: np.ndarray) -> tuple[float, np.ndarray]:
+    """What the filter leaves is a ridge regression. Returns its log-likelihood and its Cholesky factor."""
+    factor = _cholesky(tally[:MEAN] + np.eye(tally.shape[1]))
+    log_likelihood = (tally[LOG_PRECISION, 0] - (factor[-1, -1] ** 2 - 1)) / 2
+    for k in range(len(factor) - 1):
         log_likelihood -= np.log(factor[k, k])
     return (log_likelihood if np.isfinite(log_likelihood) else -np.inf), factor
+
+
+@kernel
+def collapse(system: System, scales: np.ndarray, columns: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log-likelihood with the states and the coefficients integrated out, and a Cholesky factor.
+
+    `columns` holds the regressors, scaled so that their coefficients have standard normal priors, and then the sales.
+    With L the factor's block for the regressors and b its last row, the coefficients are normal with mean
+    solve(L', b) and precision L L'.
+    """
+    width = columns.shape[1]
+    return conclude(sift(system, scales, columns, np.zeros((width + 3, width))))
 
 
 @kernel

@@ -71,7 +71,7 @@ def sample(fitted: Fitted, *, method: str, draws: int | None, seed: int) -> Post
         return Posterior(found, fitted.approximation.checks)
 
     def attempt(harder: bool) -> Posterior:
-        count = (draws or 2000) * (2 if harder else 1)
+        count = (draws or 4000) * (2 if harder else 1)
         found, divergences = nuts.sample(fitted.model, fitted.approximation, draws=count, harder=harder, seed=seed)
         judged = np.column_stack([found.coefficients, found.scales]).T
         return Posterior(found, convergence(judged.reshape(len(judged), CHAINS, -1), divergences, _MEND))

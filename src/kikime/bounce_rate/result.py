@@ -82,7 +82,7 @@ class BounceRate(Study):
         return self._levels(group).loc[:, :"deviation_upper"].copy()
 
     def ranking(self, group: str | None = None) -> pd.DataFrame:
-        """Levels by `excess`: bounces beyond (or successes short of) what a typical level gets from the same traffic."""
+        """Levels by `excess`: bounces beyond (or successes short of) a typical level's with the same traffic."""
         table = self._levels(group).drop(index=list(names.NOT_A_LEVEL), errors="ignore")
         columns = ["sessions", "raw_rate", "rate", "excess", "excess_lower", "excess_upper", "probability_worst_ten"]
         ranked = table.sort_values("excess", ascending=False, kind="stable")[columns]

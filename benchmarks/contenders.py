@@ -1,0 +1,229 @@
+"""Each contender's run on one prepared input. Peers run in their own environment, so imports are local.
+
+Usage: python contenders.py FUNCTION FOLDER JSON_OPTIONS. Prints one line of JSON.
+A function reads its input, warms up any compiler, and returns a job. The job is timed, and returns its estimates.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+type Job = Callable[[], dict[str, Any]]
+
+CONTROLS = list("abcde")
+DRIVERS = ["bookmarks", "lines", "holiday", "desktop", "daytime", "returning"]
+
+
+def cpu() -> float:
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
+def _series(folder: Path) -> list[pd.DataFrame]:
+    return [frame.reset_index(drop=True) for _, frame in pd.read_parquet(folder / "data").groupby("series")]
+
+
+def kikime_lift(folder: Path, **options: Any) -> Job:
+    from kikime import ad_effect
+
+    series = _series(folder)
+    options["controls"] = [name for name in CONTROLS if name in series[0]]
+    ad_effect.fit(series[0], draws=400, **options)
+
+    def job() -> dict[str, Any]:
+        fits = [ad_effect.fit(frame, **options) for frame in series]
+        assert all(fit.reliable for fit in fits)
+        ess = [fit.diagnostics().set_index("name").value["ESS"] for fit in fits]
+        return {"estimates": [fit.summary().loc["lift", "mean"] for fit in fits], "ess": np.mean(ess)}
+
+    return job
+
+
+def statsmodels_lift(folder: Path) -> Job:
+    from statsmodels.tsa.api import UnobservedComponents
+
+    def lift(frame: pd.DataFrame) -> float:
+        weekly = {"seasonal": 7, "stochastic_seasonal": False} if "a" in frame else {}
+        model = UnobservedComponents(frame.sales, "llevel", exog=frame.filter([*CONTROLS, "ad"]), **weekly)
+        return model.fit(disp=0).params["beta.ad"] * frame.ad.sum()
+
+    series = _series(folder)
+    return lambda: {"estimates": [lift(frame) for frame in series]}
+
+
+def causalimpact_lift(folder: Path) -> Job:
+    from causal_impact import CausalImpact
+
+    def lift(frame: pd.DataFrame) -> float:
+        on, table = frame.date[frame.ad > 0], frame.set_index("date")[["sales", *CONTROLS]]
+        before = [frame.date[0], frame.date[on.index[0] - 1]]
+        fit = CausalImpact(table, before, [on.min(), on.max()], model_args={"nseasons": 7})
+        return fit.summary_stats["cumulative_effect_total"]
+
+    series = _series(folder)
+    return lambda: {"estimates": [lift(frame) for frame in series]}
+
+
+def kikime_bounce(folder: Path, method: str) -> Job:
+    from kikime import bounce_rate
+
+    sessions = pd.read_parquet(folder / "data")
+    bounce_rate.fit(sessions.head(2000), method=method, draws=400)
+
+    def job() -> dict[str, Any]:
+        fit = bounce_rate.fit(sessions, groups=["page", "referrer"], method=method)
+        assert fit.reliable
+        ess = fit.diagnostics().set_index("name").value.get("ESS")
+        return {"estimates": fit.summary()["mean"][DRIVERS].tolist(), "ess": ess}
+
+    return job
+
+
+def _cells(folder: Path) -> pd.DataFrame:
+    sessions = pd.read_parquet(folder / "data")
+    return sessions.groupby(["page", "referrer", *DRIVERS]).bounced.agg(sessions="size", bounces="sum").reset_index()
+
+
+def _nutpie(model: Any, coefficients: Callable[[Any], list[float]], scales: list[str]) -> Job:
+    import arviz as az
+    import nutpie
+
+    compiled = nutpie.compile_pymc_model(model)
+
+    def job() -> dict[str, Any]:
+        posterior = nutpie.sample(compiled, chains=4, cores=1, seed=0, progress_bar=False).posterior
+        seconds = cpu()
+        ess = min(float(az.ess(posterior, var_names=[name])[name].min()) for name in scales)
+        return {"estimates": coefficients(posterior), "ess": ess, "stopped": seconds}
+
+    return job
+
+
+def bambi_bounce(folder: Path) -> Job:
+    import bambi
+
+    formula = f"p(bounces, sessions) ~ {' + '.join(DRIVERS)} + (1|page) + (1|referrer)"
+    model = bambi.Model(formula, _cells(folder), family="binomial")
+    model.build()
+    judged = ["Intercept", *DRIVERS, "1|page_sigma", "1|referrer_sigma"]
+    return _nutpie(model.backend.model, lambda posterior: [float(posterior[name].mean()) for name in DRIVERS], judged)
+
+
+def pymc_bounce(folder: Path) -> Job:
+    """Centred as an expert would: pages around the intercept and their covariates, and referrers summing to zero."""
+    import pymc as pm
+
+    cells = _cells(folder)
+    page, referrer = (pd.factorize(cells[name], sort=True)[0] for name in ("page", "referrer"))
+    of_page, of_session = cells.groupby("page")[DRIVERS[:2]].first().to_numpy(), cells[DRIVERS[2:]].to_numpy(float)
+    with pm.Model() as model:
+        intercept, slopes, sds = pm.Normal("a", 0, 5), pm.Normal("b", 0, 2.5, shape=6), pm.HalfNormal("s", 1.5, shape=2)
+        pages = pm.Normal("page", intercept + of_page @ slopes[:2], sds[0])
+        referrers = pm.ZeroSumNormal("referrer", sds[1], shape=cells.referrer.nunique())
+        logit = pages[page] + referrers[referrer] + (of_session - of_session.mean(axis=0)) @ slopes[2:]
+        pm.Binomial("y", n=cells.sessions.to_numpy(), logit_p=logit, observed=cells.bounces.to_numpy())
+    return _nutpie(model, lambda posterior: posterior["b"].mean(["chain", "draw"]).values.tolist(), ["a", "b", "s"])
+
+
+def glmer_bounce(folder: Path, points: int) -> Job:
+    _cells(folder).to_csv(folder / "cells.csv", index=False)
+
+    def job() -> dict[str, Any]:
+        command = [os.environ["RSCRIPT"], Path(__file__).with_name("glmer.R"), folder / "cells.csv", str(points)]
+        seconds, *estimates = map(float, subprocess.check_output(command, text=True).split())
+        return {"estimates": estimates, "seconds": seconds}
+
+    return job
+
+
+def kikime_ratings(folder: Path, side: bool, sweeps: int) -> Job:
+    from kikime import recommender
+
+    rows = pd.read_parquet(folder / "data")
+    train, test = rows[~rows.test], rows[rows.test]
+    options = {"rating": "rating", **({"time": "time", "context": "genres"} if side else {})}
+    recommender.fit_ratings(train.head(500), sweeps=4, **options).predict(train.head(5))
+
+    def job() -> dict[str, Any]:
+        model = recommender.fit_ratings(train, sweeps=sweeps, **options)
+        assert model.notes[-1].endswith(f"from {sweeps} sweeps.")
+        return {"stopped": cpu(), "estimates": model.predict(test).tolist()}
+
+    return job
+
+
+def myfm_ratings(folder: Path, side: bool, sweeps: int) -> Job:
+    import myfm
+    from scipy import sparse
+
+    rows = pd.read_parquet(folder / "data")
+    columns = [rows.user, rows.item, *([rows.time // 86_400] if side else [])]
+    blocks = [sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), pd.factorize(c)[0]))) for c in columns]
+    if side:
+        genres = rows.genres.str.get_dummies("|").to_numpy()
+        blocks.append(sparse.csr_matrix(genres / genres.sum(axis=1, keepdims=True)))
+    design, test = sparse.hstack(blocks).tocsr(), rows.test.to_numpy()
+    train, target, groups = design[~test], rows.rating[~test].to_numpy(), [block.shape[1] for block in blocks]
+
+    def job() -> dict[str, Any]:
+        model = myfm.MyFMRegressor(rank=10).fit(train, target, n_iter=sweeps, group_shapes=groups)
+        return {"stopped": cpu(), "estimates": model.predict(design[test]).tolist()}
+
+    return job
+
+
+def kikime_lists(folder: Path, time: str | None, with_fit: bool) -> Job:
+    from kikime import recommender
+
+    rows = pd.read_parquet(folder / "data")
+    train = rows[~rows.test]
+    recommender.fit(train.head(500), time=time).recommend()
+    fitted = None if with_fit else recommender.fit(train, time=time)
+
+    def job() -> dict[str, Any]:
+        lists = (fitted or recommender.fit(train, time=time)).recommend()
+        return {"stopped": cpu(), "estimates": lists[["user", "item", "rank"]].to_numpy().tolist()}
+
+    return job
+
+
+def implicit_lists(folder: Path, with_fit: bool) -> Job:
+    from implicit.cpu.als import AlternatingLeastSquares
+    from scipy import sparse
+
+    pairs = pd.read_parquet(folder / "data").query("not test").drop_duplicates(["user", "item"])
+    (user, users), (item, items) = pd.factorize(pairs.user), pd.factorize(pairs.item)
+    reads = sparse.csr_matrix((np.ones(len(pairs), np.float32), (user, item)))
+    model = AlternatingLeastSquares(factors=64, iterations=15, regularization=12, num_threads=1, random_state=0)
+    if not with_fit:
+        model.fit(reads, show_progress=False)
+
+    def job() -> dict[str, Any]:
+        if with_fit:
+            model.fit(reads, show_progress=False)
+        best, stopped = model.recommend(np.arange(len(users)), reads, N=10)[0], cpu()
+        lists = [np.repeat(users, 10), items[best.ravel()], np.tile(np.arange(1, 11), len(users))]
+        return {"stopped": stopped, "estimates": np.column_stack(lists).tolist()}
+
+    return job
+
+
+def _peak_megabytes() -> float:
+    """This process's own peak (which, unlike `ru_maxrss`, leaves out its parent's), or a child's if that is higher."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return max(int(status["VmHWM"].split()[0]), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) / 1024
+
+
+if __name__ == "__main__":
+    timed = globals()[sys.argv[1]](Path(sys.argv[2]), **json.loads(sys.argv[3]))
+    started = cpu()
+    found = timed()
+    found = {"seconds": found.pop("stopped", cpu()) - started, "megabytes": _peak_megabytes()} | found
+    print(json.dumps(found))
