@@ -15,7 +15,11 @@ $(UV):
 	python3 -m venv .tools
 	.tools/bin/pip install --quiet uv
 
-$(READY): pyproject.toml uv.lock | $(UV)
+# Numba's cache misses a change in a kernel that another file's kernel calls, so any change to these clears it.
+KERNELS := $(addprefix src/kikime/,ad_effect/kalman.py ad_effect/history.py recommender/lanes.py core/compiled.py)
+
+$(READY): pyproject.toml uv.lock $(KERNELS) | $(UV)
+	rm -f src/kikime/*/__pycache__/*.nb[ic]
 	$(UV) sync --locked --compile-bytecode
 	@touch $@
 

@@ -65,7 +65,7 @@ def list_quality(data: pd.DataFrame, lists: list[list[int]]) -> str:
 
 
 def with_test(rows: pd.DataFrame, share: float) -> pd.DataFrame:
-    return rows.assign(test=np.random.default_rng(0).random(len(rows)) < share)
+    return rows.assign(test=np.random.default_rng(100).random(len(rows)) < share)
 
 
 def held_out_by_user(events: pd.DataFrame) -> pd.DataFrame:

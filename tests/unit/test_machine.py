@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from kikime import recommender
 from kikime.recommender import machine
-from kikime.recommender.gibbs import as_sparse
+from kikime.recommender.gibbs import as_sparse, by_level
 from kikime.recommender.lanes import padded
 from kikime.recommender.top import top_articles
 
@@ -33,7 +33,7 @@ def test_predictions_and_one_gibbs_update_match_brute_force(shape):
     x = rng.normal(size=(30, 6)) * (rng.random((30, 6)) < 0.7)
     parameters = np.zeros((6, padded(size + 1)), np.float32)
     parameters[:, :size] = rng.normal(0, 0.5, (6, size))
-    rows, uses = as_sparse(csr_array(x)), as_sparse(csr_array(x.T))
+    rows, (uses, company) = as_sparse(csr_array(x)), by_level(csr_array(x))
 
     def predicted(level_2):
         changed = parameters[:, :size].astype(float)
@@ -50,7 +50,7 @@ def test_predictions_and_one_gibbs_update_match_brute_force(shape):
     expected = np.linalg.solve(precision, slopes.T @ (y - base) + prior[0] * prior[1])
     expected += np.linalg.solve(np.linalg.cholesky(precision).T, normals[2])
     residual = (y - before).astype(np.float32)
-    machine.draw_field(rows, uses, np.array([2, 3]), parameters, shape, prior, normals, residual)
+    machine.draw_field(uses, company, np.array([2, 3]), parameters, shape, prior, normals, residual)
     np.testing.assert_allclose(parameters[2, :size], expected, atol=1e-3)
     np.testing.assert_allclose(residual, y - predicted(expected), atol=1e-3)
 

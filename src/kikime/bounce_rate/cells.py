@@ -53,11 +53,18 @@ def alike(columns: Iterable[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndar
         codes = pd.factorize(column, sort=True)[0] if column.dtype.kind == "f" else column - column.min().astype(int)
         size = int(codes.max()) + 1
         if span * size >= 2**62:
-            key, span = pd.factorize(key, sort=True)[0], rows
+            key, example = _number(key)
+            span = len(example)
         key *= size
         key += codes
         span *= size
-    number, distinct = pd.factorize(key, sort=True)
-    example = np.empty(len(distinct), np.int64)
-    example[number] = np.arange(rows)
-    return number, example
+    return _number(key)
+
+
+def _number(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` would, but with the vectorised sort that it passes over when asked for positions."""
+    order = np.argsort(key)
+    is_first = np.diff(key[order], prepend=-1) != 0
+    number = np.empty(len(key), np.int64)
+    number[order] = np.cumsum(is_first) - 1
+    return number, order[is_first]

@@ -61,10 +61,11 @@ def draw(density: Density, peak: Peak, normal: np.ndarray, widening: np.ndarray)
     """
     if not len(peak.mode):
         return normal
-    ranks = special.ndtr(normal @ np.linalg.cholesky(peak.cov / np.outer(peak.sd, peak.sd)).T)
+    tied = normal @ np.linalg.cholesky(peak.cov / np.outer(peak.sd, peak.sd)).T
     knots, grid = np.array([-8, -5, -3, -1.5, 0, 1.2, 2.5, 4.5]), np.linspace(-8, 4.5, 500)
-    logs = np.empty(normal.shape)
     for group, sd in enumerate(peak.sd):
+        if sd < 0.05:  # Known this well, a log sd is as good as normal.
+            continue
         # The other sds follow only near the mode, since an sd that is already small has no more to hand over.
         ridge = np.outer(knots.clip(-2, 2), peak.cov[group] / sd)
         ridge[:, group] = knots * sd
@@ -72,7 +73,5 @@ def draw(density: Density, peak: Peak, normal: np.ndarray, widening: np.ndarray)
         # The signed root of the drop is a straight line for a normal, and so is easy to interpolate.
         depth = interpolate.PchipInterpolator(knots, np.sign(knots) * np.sqrt((heights[4] - heights).clip(0)))(grid)
         mass = np.exp(-(depth**2))
-        logs[:, group] = peak.mode[group] + widening[group] * sd * np.interp(
-            ranks[:, group], (mass.cumsum() - mass / 2) / mass.sum(), grid
-        )
-    return np.exp(logs)
+        tied[:, group] = np.interp(special.ndtr(tied[:, group]), (mass.cumsum() - mass / 2) / mass.sum(), grid)
+    return np.exp(peak.mode + widening * peak.sd * tied)

@@ -42,7 +42,7 @@ def sample(
 ) -> Sample:
     """Share the sweeps between two chains. `target` is standardised, or 0/1 if `binary`."""
     rng, size = np.random.default_rng(seed), shape.pairs + shape.triples + 1
-    rows, uses = as_sparse(design), as_sparse(design.T.tocsr())
+    rows, (uses, company) = as_sparse(design), by_level(design)
     runs = [_runs(uses, first, last) for first, last in pairwise(field_edges)]
     length = max(sweeps // CHAINS, 2)
     warm_up = length // 5
@@ -70,7 +70,7 @@ def sample(
             normals = np.float32(noise_sd) * rng.standard_normal((len(parameters), size), np.float32)
             for edges in runs:
                 prior = _prior(parameters[edges[0] : edges[-1] - SPARE], size, noise_sd, rng)
-                machine.draw_field(rows, uses, edges, parameters, shape, prior, normals, residual)
+                machine.draw_field(uses, company, edges, parameters, shape, prior, normals, residual)
                 parameters[edges[-1] - SPARE, :size] = prior[0]
             seen[chain, sweep] = np.append(latent[watched] - residual[watched], noise_sd)
             if sweep in keep:
@@ -83,6 +83,16 @@ def sample(
 def as_sparse(matrix: csr_array) -> Sparse:
     """Unsigned indices spare Numba a check for negative ones."""
     return Sparse(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float32))
+
+
+def by_level(design: csr_array) -> tuple[Sparse, Sparse]:
+    """Each level's rows, and each such use's other levels. The copy lets a sweep read memory in order."""
+    uses = design.T.tocsr()
+    company = design[uses.indices]
+    own = np.repeat(np.repeat(np.arange(uses.shape[0], dtype=np.int32), np.diff(uses.indptr)), np.diff(company.indptr))
+    company.data[company.indices == own] = 0
+    company.eliminate_zeros()
+    return as_sparse(uses), as_sparse(company)
 
 
 def _runs(uses: Sparse, first: int, last: int) -> np.ndarray:

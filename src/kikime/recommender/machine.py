@@ -56,8 +56,8 @@ def predict(rows: Sparse, draws: np.ndarray, shape: Shape) -> np.ndarray:
 
 @parallel_kernel
 def draw_field(
-    rows: Sparse,
     uses: Sparse,
+    company: Sparse,
     edges: np.ndarray,
     parameters: np.ndarray,
     shape: Shape,
@@ -67,13 +67,13 @@ def draw_field(
 ) -> None:
     """Draw the levels between each two `edges` on a thread of their own. No row may use two such runs of levels."""
     for run in prange(len(edges) - 1):
-        _draw_levels(rows, uses, edges[run], edges[run + 1], parameters, shape, prior, normals, residual)
+        _draw_levels(uses, company, edges[run], edges[run + 1], parameters, shape, prior, normals, residual)
 
 
 @kernel
 def _draw_levels(
-    rows: Sparse,
     uses: Sparse,
+    company: Sparse,
     first: int,
     last: int,
     parameters: np.ndarray,
@@ -84,10 +84,11 @@ def _draw_levels(
 ) -> None:
     """Draw each level's parameters and update the residuals.
 
-    `uses` gives each level's rows. `prior` holds the prior means, then the prior precisions over the noise's.
+    `uses` gives each level's rows, and `company` the other levels in the row of each use. `prior` holds the prior
+    means, then the prior precisions over the noise's.
     `normals` are standard normals times the noise's sd. The column after the bias carries the right-hand side.
     """
-    row_starts, row_level, row_value = rows
+    other_starts, other, other_value = company
     use_starts, use_row, use_value = uses
     pairs, bias, width = shape.pairs, shape.pairs + shape.triples, parameters.shape[1]
     size = bias + 1
@@ -102,21 +103,18 @@ def _draw_levels(
         # The slope of each of the level's rows in its parameters.
         slopes[:count].fill(0)
         for n in range(count):
-            row, x = use_row[start + n], use_value[start + n]
-            for at in range(row_starts[row], row_starts[row + 1]):
-                if row_level[at] != level:
-                    add_scaled(slopes, n, x * row_value[at], parameters, row_level[at])
+            for at in range(other_starts[start + n], other_starts[start + n + 1]):
+                add_scaled(slopes, n, use_value[start + n] * other_value[at], parameters, other[at])
         for n in range(count):
-            row, x = use_row[start + n], use_value[start + n]
-            if pairs < bias:
+            slopes[n, bias], slopes[n, size] = use_value[start + n], residual[use_row[start + n]]
+        if pairs < bias:
+            for n in range(count):
                 singles[pairs:bias], slopes[n, pairs:bias] = 0, 0
-                for at in range(row_starts[row], row_starts[row + 1]):
-                    if row_level[at] != level:
-                        for k in range(pairs, bias):
-                            term = row_value[at] * parameters[row_level[at], k]
-                            slopes[n, k] += x * term * singles[k]
-                            singles[k] += term
-            slopes[n, bias], slopes[n, size] = x, residual[row]
+                for at in range(other_starts[start + n], other_starts[start + n + 1]):
+                    for k in range(pairs, bias):
+                        term = other_value[at] * parameters[other[at], k]
+                        slopes[n, k] += use_value[start + n] * term * singles[k]
+                        singles[k] += term
 
         # The normal equations for the change in the parameters.
         for a in range(0, size, TILE):
