@@ -31,9 +31,10 @@ data {
   real most_carry;
   real noise_floor;
 
-  // A linear change of variables that makes the coefficients' posterior about standard normal.
+  // A change of variables that makes the coefficients' posterior about standard normal.
   vector[K] coefficient_guess;
   matrix[K, K] coefficient_root;
+  matrix[K, 3] variance_shares;            // of a constant, the noise and the level, along each axis
 }
 transformed data {
   int S = 1 + 3 * C;
@@ -55,7 +56,11 @@ model {
   if (has_sd_effect) sd_effect ~ normal(0, effect_prior);
   if (has_burst_time) burst_time ~ lognormal(log(burst_prior), 1);
   carry_root ~ uniform(0, 1);  // so that its square, carry / most_carry, is Beta(0.5, 1)
-  target += std_normal_lupdf(coefficient_guess + coefficient_root * z);
+
+  vector[K] stretch = sqrt(variance_shares * [1, square(sd_noise), square(sd_level)]');
+  vector[K] shift = stretch .* z;
+  target += sum(log(stretch));                 // the Jacobian
+  target += std_normal_lupdf(coefficient_guess + coefficient_root * shift);
 
   vector[C] carry = has_carry_root ? most_carry * square(carry_root) : rep_vector(0, C);
   vector[C] burst_keep = has_burst_time ? exp(-inv(burst_time)) : rep_vector(0, C);
@@ -63,7 +68,7 @@ model {
   vector[T] level_var = square(sd_level) * spread;
   real usual_noise_var = square(sd_noise) + square(noise_floor);
   vector[T] noise_var = usual_noise_var * spread;
-  vector[T] residual = sales_less_guess - whitened * z;
+  vector[T] residual = sales_less_guess - whitened * shift;
 
   // The Kalman filter. Loops over the live states beat matrix algebra, as most states are idle.
   array[S] real m = rep_array(0, S);           // the states' mean

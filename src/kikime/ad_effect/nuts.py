@@ -1,6 +1,7 @@
 """The Stan method: hand the model to stan/ad_effect.stan and read back its draws."""
 
 import numpy as np
+from scipy import linalg
 
 from kikime.ad_effect import kalman
 from kikime.ad_effect.fast import laplace
@@ -17,9 +18,8 @@ def sample(
     """Draws of the scales and of the coefficients, each shaped (chain, draw, ...), and the divergences."""
     system, priors = model.system, model.priors
     near_mode = laplace(model)
-    _, factor = kalman.collapse(system, priors.scales(near_mode.mean[None])[0], model.columns)
-    root = np.linalg.inv(factor[:-1, :-1]).T
-    guess = root @ factor[-1, :-1]
+    mode = priors.scales(near_mode.mean[None])[0]
+    guess, root, shares = _coefficient_shape(model, mode)
     used = {name: at for name, at in _PER_CAMPAIGN.items() if priors.free[at]}
     data = {
         "T": len(model.target),
@@ -29,6 +29,7 @@ def sample(
         "regressors": model.regressors,
         "coefficient_guess": guess,
         "coefficient_root": root,
+        "variance_shares": shares,
         **system._replace(observed=system.observed.astype(int), live=system.live + 1)._asdict(),
         **{f"has_{name}": int(name in used) for name in _PER_CAMPAIGN},
         "noise_prior": priors.size[kalman.SD_NOISE],
@@ -44,7 +45,7 @@ def sample(
         | {name: start[at::3] for name, at in used.items()}
         for start in starts
     ]
-    settings = {"num_warmup": 500, "delta": 0.97} if harder else {"num_warmup": 200, "delta": 0.85}
+    settings = {"num_warmup": 500, "delta": 0.99} if harder else {"num_warmup": 200, "delta": 0.85}
     fit, divergences = stan_runner.sample(
         "ad_effect", data, seed=seed, init=init, num_samples=draws // CHAINS, **settings
     )
@@ -54,4 +55,27 @@ def sample(
     for name, at in used.items():
         scales[..., at::3] = fit[name]
     scales[..., kalman.CARRY :: 3] = MOST_CARRY * scales[..., kalman.CARRY :: 3] ** 2
-    return scales, guess + fit["z"] @ root.T, divergences
+    return scales, guess + (fit["z"] * np.sqrt(_variances(scales) @ shares.T)) @ root.T, divergences
+
+
+def _variances(scales: np.ndarray) -> np.ndarray:
+    return np.stack(
+        [np.ones(scales.shape[:-1]), scales[..., kalman.SD_NOISE] ** 2, scales[..., kalman.SD_LEVEL] ** 2], axis=-1
+    )
+
+
+def _coefficient_shape(model: Model, mode: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The coefficients' mean, the axes of their covariance, and how its size along each follows `_variances`.
+
+    A drift is pinned down when the level is still, and loose when it wanders. Without the last part, that is a funnel.
+    """
+    points = np.tile(mode, (3, 1))
+    points[1, kalman.SD_NOISE] /= 4
+    points[2, kalman.SD_LEVEL] /= 4
+    factors = [kalman.collapse(model.system, scales, model.columns)[1] for scales in points]
+    roots = [np.linalg.inv(factor[:-1, :-1]).T for factor in factors]
+    covs = [root @ root.T for root in roots]
+    axes = linalg.eigh(covs[2], covs[0])[1]
+    sizes = np.array([np.diag(axes.T @ cov @ axes) for cov in covs])
+    shares = np.linalg.solve(_variances(points), sizes).T.clip(0) + [1e-3, 0, 0]
+    return roots[0] @ factors[0][-1, :-1], np.linalg.inv(axes).T, shares

@@ -21,13 +21,14 @@ TEXT = pd.StringDtype("pyarrow")
 MOST_BYTES = 2_000_000_000
 MOST_COLUMNS = 2_000
 _SAMPLE_LINES = 100
+_PIECE = 1 << 20
 
 
 def decode(path: Path, encoding: str | None) -> tuple[str, str]:
     """A file's text and the name of its encoding."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            raw = file.read(MOST_BYTES + 1)
+            raw = b"".join(islice(iter(lambda: file.read(_PIECE), b""), MOST_BYTES // _PIECE + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path.name}: {error}.") from error
     require_at_most(len(raw), MOST_BYTES, f"or more bytes in {path.name}", "Export fewer rows or columns.")
