@@ -43,16 +43,22 @@ transformed data {
   int N = sum(observed);
 }
 parameters {
-  real<lower=0> sd_noise;
-  real<lower=0> sd_level;
+  // The data pins the noise and the level's step together far better than it splits them, so they
+  // are sampled in polar form. On the log scale their posterior is an L, whose corner NUTS trips on.
+  real<lower=0> sd_both;
+  real<lower=0, upper=pi() / 2> angle;
   vector<lower=0>[C * has_sd_effect] sd_effect;
   vector<lower=0>[C * has_burst_time] burst_time;
   vector<lower=0, upper=1>[C * has_carry_root] carry_root;
   vector[K] z;
 }
+transformed parameters {
+  real sd_noise = sd_both * cos(angle);
+  real sd_level = sd_both * sin(angle);
+}
 model {
-  sd_noise ~ normal(0, noise_prior);
-  sd_level ~ normal(0, level_prior);
+  target += log(sd_both);                      // the polar form's Jacobian
+  target += normal_lupdf(sd_noise | 0, noise_prior) + normal_lupdf(sd_level | 0, level_prior);
   if (has_sd_effect) sd_effect ~ normal(0, effect_prior);
   if (has_burst_time) burst_time ~ lognormal(log(burst_prior), 1);
   carry_root ~ uniform(0, 1);  // so that its square, carry / most_carry, is Beta(0.5, 1)

@@ -45,10 +45,29 @@ def test_an_interval_is_the_central_quantiles(count, level):
     )
 
 
+def run_where(*sound):
+    return lambda method: SimpleNamespace(checks=(check("x", 0, ok=method in sound, advice="", fatal=True),))
+
+
 def test_without_a_compiler_auto_is_fast_and_says_so(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    method, note = stan_runner.choose_method("auto", small_enough=True)
+    _, method, note = stan_runner.by_method("auto", run_where("stan", "fast"), small_enough=True)
     assert method == "fast"
     assert "because" in note
     with pytest.raises(InputError, match="method='fast'"):
-        stan_runner.choose_method("stan", small_enough=True)
+        stan_runner.by_method("stan", run_where("stan"), small_enough=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "sound", "small", "ran"),
+    [
+        ("auto", ["stan", "fast"], True, "stan"),
+        ("auto", ["stan", "fast"], False, "fast"),
+        ("auto", ["fast"], True, "fast"),
+        ("auto", [], True, "stan"),
+        ("stan", ["fast"], False, "stan"),
+    ],
+)
+def test_which_method_runs(monkeypatch, asked, sound, small, ran):
+    monkeypatch.setattr(stan_runner, "why_no_stan", lambda: None)
+    assert stan_runner.by_method(asked, run_where(*sound), small_enough=small)[1] == ran

@@ -28,7 +28,7 @@ class Posterior:
     checks: tuple[Check, ...]
 
 
-def infer(series: Series, spec: Spec, model: Model, *, method: str, draws: int | None, seed: int) -> Posterior:
+def infer(series: Series, spec: Spec, model: Model, method: str, *, draws: int | None, seed: int) -> Posterior:
     """Sample the posterior, trying harder once if it does not converge."""
     rng = np.random.default_rng(seed)
     # Where each draw is dear, start with fewer. The samplers go on if these prove too few.

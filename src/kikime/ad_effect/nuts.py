@@ -41,7 +41,7 @@ def sample(
     starts = priors.scales(near_mode.draw(CHAINS, rng).clip(-3, 3))
     starts[:, kalman.CARRY :: 3] = np.sqrt(starts[:, kalman.CARRY :: 3] / MOST_CARRY)
     init = [
-        {"sd_noise": start[0], "sd_level": start[1], "z": rng.standard_normal(len(guess))}
+        {"sd_both": np.hypot(*start[:2]), "angle": np.arctan2(start[1], start[0]), "z": rng.standard_normal(len(guess))}
         | {name: start[at::3] for name, at in used.items()}
         for start in starts
     ]

@@ -76,7 +76,7 @@ def overview(figure: Figure, result: "AdEffect") -> None:
     figure.set_size_inches(8, 4.4)
     top, bottom = figure.subplots(2, sharex=True)
     part = _near_campaigns(result)
-    _against_sales(top, result, "Actual sales, and what they would have been with no campaign", "baseline", part)
+    _against_sales(top, result, "Actual sales, and the estimate with no campaign", "baseline", part)
     _lift(bottom, result, "Added so far", "cumulative", part)
     legend_below(figure)
 

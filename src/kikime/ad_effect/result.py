@@ -158,6 +158,8 @@ class AdEffect(Study):
             answer += (
                 " With no control series and no yearly cycle, this includes whatever else happened on those dates."
             )
+        if any(exposure[~np.isnan(self.series.sales)].all() for exposure in self.series.exposure.values()):
+            answer += " Spend was never zero, so the sales without it are an extrapolation."
         return answer
 
     @property

@@ -1,6 +1,7 @@
 """The entry point."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from kikime.ad_effect.model import SHAPES, Spec, build
 from kikime.ad_effect.prepare import Series, prepare
 from kikime.ad_effect.result import AdEffect
 from kikime.core.errors import as_list, require_choice, require_seed, require_whole
-from kikime.core.stan_runner import choose_method
+from kikime.core.stan_runner import METHODS, by_method
 from kikime.core.tables import Data, Read, read_table
 from kikime.core.text import listed
 
@@ -58,6 +59,7 @@ def fit(
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
     """
+    require_choice("method", method, METHODS)
     require_choice("shape", shape, SHAPES)
     require_choice("carryover", carryover, [True, False])
     require_choice("log", log, [True, False])
@@ -79,8 +81,8 @@ def fit(
     )
     spec = Spec(shape, bool(carryover), bool(log), choose_cycles(series.timeline, seasonality))
     model = build(series, spec)
-    method, how = choose_method(method, small_enough=model.work <= _STAN_WORK)
-    posterior = infer(series, spec, model, method=method, draws=draws, seed=seed)
+    run = partial(infer, series, spec, model, draws=draws, seed=seed)
+    posterior, method, how = by_method(method, run, small_enough=model.work <= _STAN_WORK)
     return AdEffect(
         series=series,
         spec=spec,

@@ -94,7 +94,7 @@ def _by_group(cells: Cells, group: str, covariates: dict[str, np.ndarray], found
         miss, variance = np.bincount(codes, found.miss * centred), np.bincount(codes, weighted)
         skew = np.bincount(codes, weighted * centred**2 * (1 - 6 * found.rate * (1 - found.rate)))
         p, ratio = _excess(miss, variance, variance**2 / max(variance.sum(), 1e-300), skew)
-        advice = f"The effect of {name} differs by {group}, and the report gives only its average. Fit them apart."
+        advice = f"The effect of {name} differs by {group}, and the report gives only its average."
         worst.append((p * len(covariates) if ratio > 1.05 else 1, advice))
     p, advice = min(worst)
     return check(f"by {group}", -np.log10(np.clip(p, 1e-99, 1)) + 0.0, ok=p > _FALSE_ALARMS, advice=advice)

@@ -63,7 +63,7 @@ def with_interaction_if_seen(fitted: Fitted, *, may_add: bool, notes: list[str])
     return fit_fast(paired), ()
 
 
-def sample(fitted: Fitted, *, method: str, draws: int | None, seed: int) -> Posterior:
+def sample(fitted: Fitted, method: str, *, draws: int | None, seed: int) -> Posterior:
     """Draws by either method."""
     if method == "fast":
         count = (draws or 4000) // CHAINS * CHAINS

@@ -15,7 +15,8 @@ def worst(drivers: BounceRate) -> list[pd.DataFrame]:
     for group in drivers.groups:
         top = drivers.ranking(group).head(WORST).reset_index(allow_duplicates=True)
         shares = {name: top[name].map("{:.0%}".format) for name in ("raw_rate", "rate", "probability_worst_ten")}
-        tables.append(top.assign(**shares).rename(columns={"probability_worst_ten": "in the worst ten"}))
+        table = top.assign(**shares).rename(columns={"raw_rate": "raw rate", "probability_worst_ten": "in worst ten"})
+        tables.append(table if drivers.cells.sizes[group] > WORST else table.drop(columns="in worst ten"))
     return tables
 
 

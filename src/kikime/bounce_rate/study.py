@@ -1,6 +1,7 @@
 """The entry point."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from kikime.bounce_rate import names
 from kikime.bounce_rate.criticism import criticise
@@ -11,7 +12,7 @@ from kikime.bounce_rate.prepare import prepare
 from kikime.bounce_rate.result import BounceRate
 from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import as_list, require_choice, require_seed, require_whole
-from kikime.core.stan_runner import choose_method
+from kikime.core.stan_runner import METHODS, by_method
 from kikime.core.tables import Data, Read, read_table
 
 type Names = str | Iterable[str] | None
@@ -56,7 +57,7 @@ def fit(
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
     """
-    require_choice("method", method, ["auto", "stan", "fast"])
+    require_choice("method", method, METHODS)
     require_whole("draws", 4000 if draws is None else draws, 40, 200_000)
     require_seed(seed)
     groups, covariates = (None if given is None else as_list(given) for given in (groups, covariates))
@@ -78,8 +79,8 @@ def fit(
         )
         notes = prepared.notes
         fitted, additive = with_interaction_if_seen(fit_fast(prepared.cells), may_add=groups is None, notes=notes)
-        method, how = choose_method(method, small_enough=fitted.suits_stan)
-        posterior = sample(fitted, method=method, draws=draws, seed=seed)
+        run = partial(sample, fitted, draws=draws, seed=seed)
+        posterior, method, how = by_method(method, run, small_enough=fitted.suits_stan)
         criticism = criticise(prepared, fitted.cells, fitted.misses, posterior.draws)
     return BounceRate(
         event=prepared.counts.event,

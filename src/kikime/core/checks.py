@@ -51,7 +51,7 @@ def convergence(chains: np.ndarray, divergences: int | None, mend: str) -> tuple
         ("ESS", ess, ess >= LEAST_ESS, f"There are too few independent draws ({ess:.0f}, under {LEAST_ESS})."),
     ]
     if divergences is not None:
-        found.append(("divergences", divergences, divergences == 0, f"Stan diverged on {divergences} draws."))
+        found.append(("divergences", divergences, divergences == 0, f"Stan diverged on {divergences} of its draws."))
     return tuple(check(name, value, ok=ok, advice=f"{why} {mend}", fatal=True) for name, value, ok, why in found)
 
 

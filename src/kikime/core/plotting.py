@@ -39,16 +39,16 @@ def _style() -> dict[Any, Any]:
     return {
         **sns.axes_style("whitegrid"),
         "font.family": ["DejaVu Sans", "IPAexGothic"],
-        "font.size": 10.5,
+        "font.size": 11.5,
         "text.parse_math": False,
         "axes.titlelocation": "left",
         "axes.titleweight": "normal",
-        "axes.titlesize": 12,
+        "axes.titlesize": 13,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "grid.color": "#e8e8e8",
         "legend.frameon": False,
-        "legend.fontsize": 9.5,
+        "legend.fontsize": 10.5,
         "date.converter": "concise",
     }
 
@@ -67,10 +67,12 @@ def draw(kinds: Mapping[str, Callable[..., None]], kind: str, *subject: Any) -> 
     return figure
 
 
-def label(text: object, most: int = 40) -> str:
-    """A user's text, cut to fit. Matplotlib would hide a legend entry that starts with an underscore."""
+def label(text: object, most: int = 34) -> str:
+    """A user's text, cut in the middle to fit. Matplotlib would hide a legend entry that starts with an underscore."""
     text = " ".join(str(text).split())
-    return (" " if text.startswith("_") else "") + (text if len(text) <= most else f"{text[: most - 1]}…")
+    return (" " if text.startswith("_") else "") + (
+        text if len(text) <= most else f"{text[: most // 3]}…{text[-(2 * most // 3) :]}"
+    )
 
 
 def legend_below(figure: Figure) -> None:

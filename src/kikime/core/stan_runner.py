@@ -16,15 +16,18 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kikime.core.bundled import bundled
+from kikime.core.checks import Judged, all_sound
 from kikime.core.errors import InputError, require_choice
 from kikime.core.posterior import CHAINS
+
+METHODS = ("auto", "stan", "fast")
 
 
 def why_no_stan() -> str | None:
@@ -40,15 +43,20 @@ def why_no_stan() -> str | None:
     return None if shutil.which(compiler) else f"there is no C++ compiler ({compiler})"
 
 
-def choose_method(method: str, *, small_enough: bool) -> tuple[str, str]:
-    """Settle `method="auto"`, and say in a sentence what ran and why."""
-    require_choice("method", method, ["auto", "stan", "fast"])
-    obstacle = None if method == "fast" else why_no_stan()
+def by_method[Fit: Judged](method: str, run: Callable[[str], Fit], *, small_enough: bool) -> tuple[Fit, str, str]:
+    """Call `run("stan")` or `run("fast")`. Returns the fit, the method, and a sentence on what ran and why."""
+    require_choice("method", method, METHODS)
+    if method == "fast":
+        return run("fast"), "fast", "Fitted by the fast method."
+    obstacle = why_no_stan()
     if method == "stan" and obstacle:
-        raise InputError(f"method='stan' cannot run, because {obstacle}. Use method='fast', which needs neither.")
+        raise InputError(f"method='stan' cannot run, because {obstacle}. Use method='fast'.")
     if method == "auto" and (obstacle or not small_enough):
-        return "fast", f"Fitted by the fast method, because {obstacle or 'the job is large for Stan'}."
-    return ("fast", "Fitted by the fast method.") if method == "fast" else ("stan", "Fitted by Stan.")
+        return run("fast"), "fast", f"Fitted by the fast method, because {obstacle or 'the job is large for Stan'}."
+    fit = run("stan")
+    if method == "auto" and not all_sound(fit.checks) and all_sound((other := run("fast")).checks):
+        return other, "fast", "Fitted by the fast method, because Stan did not converge."
+    return fit, "stan", "Fitted by Stan."
 
 
 def sample(

@@ -23,13 +23,14 @@ def backtest(figure: Figure, result: "Backtest") -> None:
     scores = result.scores
     figure.set_size_inches(8, 2.7)
     colours = [ESTIMATE] + [DATA] * (len(scores) - 1)
-    titles = {"recall": "Next reads found in a list of ten", "ndcg": "How near the top (NDCG@10)"}
+    titles = {"recall": "Next reads found in the list", "ndcg": "How near the top (NDCG)"}
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
         plotting.interval_rows(
             axes, scores.index, scores[name], scores[f"{name}_lower"], scores[f"{name}_upper"], colours
         )
         axes.set_title(title)
     figure.axes[0].xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    figure.axes[0].locator_params(axis="x", nbins=5)
     figure.supxlabel("Higher is better; lines are 95% intervals", fontsize=10)
 
 
