@@ -158,7 +158,16 @@ def rows_of(case: Case, peers_python: str) -> Iterator[str]:
             first = first or seconds
             ess = f"{found['ess'] / seconds:,.0f}" if found.get("ess") else ""
             accuracy = case.accuracy(data, found["estimates"])
-            yield f"| {title} | {name} | {seconds:.3g} | {seconds / first:.3g} | {ess} | {accuracy} | {found['megabytes']:,.0f} |"
+            cells = [
+                title,
+                name,
+                f"{seconds:.3g}",
+                f"{seconds / first:,.2f}",
+                ess,
+                accuracy,
+                f"{found['megabytes']:,.0f}",
+            ]
+            yield f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":

@@ -42,7 +42,9 @@ def test_command_examples(workplace, code):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links(page):
-    assert [link for link in re.findall(r"\]\(([\w/.]+)\)", page.read_text()) if not (page.parent / link).exists()] == []
+    assert [
+        link for link in re.findall(r"\]\(([\w/.]+)\)", page.read_text()) if not (page.parent / link).exists()
+    ] == []
 
 
 def test_the_example_files_are_what_make_data_writes(tmp_path):

@@ -109,6 +109,7 @@ def test_a_campaign_still_running_gives_the_lift_to_date():
         ({"twin": lambda rows: 3 * rows.ad}, {"controls": "twin"}, "'campaign ad' is the same as.*'twin'"),
         ({"twin": lambda rows: rows.ad}, {"campaigns": ["ad", "twin"]}, "twin.*'campaign ad'"),
         ({}, {"events": DATES}, "event"),
+        ({}, {"events": {"sale": ("2025-08-01", "2025-08-09")}}, "two bare dates"),
         ({"date": lambda rows: rows.date.mask(rows.index == 8, rows.date[7])}, {}, "row 8.*twice.*aggregate"),
         ({"web": lambda rows: rows.true_level.mask(rows.index == 4)}, {"controls": "web"}, "'web', row 4, is empty"),
         ({"sales": lambda rows: rows.sales.mask(rows.index == 9, 0)}, {"log": True}, "row 9.*above zero"),
@@ -125,3 +126,20 @@ def test_a_campaign_still_running_gives_the_lift_to_date():
 def test_what_has_no_answer_is_refused_by_name(change, options, message):
     with pytest.raises(InputError, match=message):
         fit(simulate().assign(**change), **options)
+
+
+def test_an_empty_order_makes_its_day_unknown():
+    orders = pd.concat([simulate()] * 2, ignore_index=True)
+    orders.loc[210, "sales"] = np.nan
+    assert np.flatnonzero(fit(orders, aggregate="sum").periods().sales.isna()).tolist() == [210]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "read"),
+    [("When", "%d %b %Y", None), ("When", "%b %d, %Y", None), ("date", "%d/%m/%Y %H:%M +0900", "%d/%m/%Y %H:%M %z")],
+)
+def test_dates_as_text_newest_first(classic, name, form, read):
+    frame = simulate().iloc[::-1]
+    frame = frame.assign(date=frame.date.dt.strftime(form)).rename(columns={"date": name})
+    result = fit(frame, campaigns={"ad": "Jul 20, 2025..Sep 7, 2025"}, read={"date_format": read})
+    pd.testing.assert_frame_equal(result.summary(), classic.summary())

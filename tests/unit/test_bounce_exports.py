@@ -130,7 +130,7 @@ def test_a_cut_off_file_is_flagged(write):
         ("Landing page,Sessions,Active users,Key events\n/,9,8,1\n/a,3,3,0\n", "add Bounce rate or Engaged sessions"),
         (
             "Nth day,Users\n0000,4\n\n# Start date: 20260901\nSession default channel group,Sessions\n",
-            "no bounce|no rows",
+            "Engaged sessions as values",
         ),
         ("name,visitors,bounce_rate\nBing,40,55\nDirect,9,70\n", "no count of sessions"),
         (EXPLORE.replace(",50,21,", ",25,10,"), "more than once"),

@@ -90,6 +90,7 @@ def test_what_cannot_vary_is_left_out_and_said():
         ({"lines": np.nan}, {}, "'lines' is empty in every row"),
         ({"lines": SESSIONS.lines.mask(SESSIONS.index == 7)}, {}, "'lines', row 7"),
         ({"bounced": SESSIONS.bounced.mask(SESSIONS.index == 3)}, {}, "row 3.*unknown"),
+        ({"visits": 1 + np.arange(4000) % 8}, {}, "'visits' looks like a count"),
         ({"left": SESSIONS.bounced}, {"outcome": "left"}, "outcome_kind"),
         ({"Key events": 1}, {"covariates": "Key events"}, "how a bounce is defined"),
         ({}, {"covariates": "desktp"}, "Did you mean 'desktop'"),
@@ -133,3 +134,17 @@ def test_groups_help_on_held_out_sessions(drivers):
 @pytest.mark.parametrize("kind", KINDS)
 def test_plots_draw(drivers, kind):
     assert drivers.plot(kind)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_every_way_to_give_the_time_gives_the_same_covariates():
+    stamps = pd.Series(pd.date_range("2026-01-01", periods=4000, freq="17min"))
+    bare, days = SESSIONS.drop(columns=["holiday", "daytime"]), stamps.dt.normalize()
+    result = fit(bare.assign(time=stamps))
+    for columns in [
+        {"time": stamps.dt.tz_localize("Europe/London")},
+        {"date": days.dt.tz_localize("UTC"), "hour": stamps.dt.hour},
+        {"date": stamps.dt.date, "time": stamps.dt.strftime("%I:%M %p")},
+    ]:
+        pd.testing.assert_frame_equal(fit(bare.assign(**columns)).summary(), result.summary())
+    with pytest.raises(InputError, match="daytime"):
+        result.predict(bare.assign(time=stamps.dt.strftime("%Y-%m-%d")))

@@ -152,3 +152,22 @@ def test_ratings_refusals():
         recommender.fit_ratings(frame, rating="rating", order=3)
     with pytest.raises(InputError, match="'rating', row 9, is empty"):
         recommender.fit_ratings(frame.assign(rating=frame.rating.mask(frame.index == 9)), rating="rating")
+
+
+@pytest.mark.parametrize("dtype", ["category", object, float])
+def test_numeric_ids_in_any_dtype_join_back(shelf, dtype):
+    lists = recommender.fit(LOG.astype({"user": dtype, "item": dtype})).recommend(LOG[["user"]].head(1))
+    pd.testing.assert_frame_equal(lists, shelf.recommend(LOG.user[0]))
+
+
+def test_ids_written_as_decimals_or_in_full_width(write):
+    shelf = recommender.fit(write("user,item\n98.0,１２\n7.0,12\n7.0,13\n"), time=None)
+    assert shelf.recommend(98)[["item", "basis"]].to_numpy().tolist() == [["13", "personal"]]
+
+
+def test_an_items_table_as_people_write_it():
+    items = pd.DataFrame({"item": [1, 2], "title": "T", "published": ["01/12/2025", "N/A"], "tags": [["a", "b"], []]})
+    shelf = recommender.fit(LOG, items=items, read={"date_format": "%d/%m/%Y"})
+    known = shelf.log.items.set_index("id").loc["1"]
+    assert (known.tags, pd.Timestamp(known.published, unit="D")) == ("a|b", pd.Timestamp("2025-12-01"))
+    assert shelf.with_titles(pd.DataFrame({"item": [1, 999]})).title.notna().tolist() == [True, False]

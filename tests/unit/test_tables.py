@@ -167,3 +167,20 @@ def test_day_and_month_are_never_guessed():
 def test_a_bad_date_names_its_row(bad):
     with pytest.raises(InputError, match="row 1"):
         times(*column(["2026-02-27", bad, "2026-03-01"]))
+
+
+def test_a_dataframe_loses_its_total_row_and_a_reader_called_sum_stays(write):
+    frame = pd.DataFrame({"sales": [1, 2, 3]})
+    frame.loc["Total"] = frame.sum()
+    assert read_table(frame).cells.sales.tolist() == [1, 2, 3]
+    assert len(read_table(write("user,item\na,x\nb,y\nsum,z\n"))) == 3
+
+
+def test_points_that_may_be_thousands_are_refused():
+    with pytest.raises(InputError, match="could be 1171"):
+        values.numbers(*column(["965", "1.171", "1.200"]))
+
+
+def test_a_stray_word_among_yes_and_no_is_the_one_named():
+    with pytest.raises(InputError, match="row 2, holds 'maybe'"):
+        values.numbers(*column(["yes", "no", "maybe"]))

@@ -77,5 +77,5 @@ def _coefficient_shape(model: Model, mode: np.ndarray) -> tuple[np.ndarray, np.n
     covs = [root @ root.T for root in roots]
     axes = linalg.eigh(covs[2], covs[0])[1]
     sizes = np.array([np.diag(axes.T @ cov @ axes) for cov in covs])
-    shares = np.linalg.solve(_variances(points), sizes).T.clip(0) + [1e-3, 0, 0]
+    shares = np.linalg.solve(_variances(points), sizes).T.clip([1e-3, 0, 0])
     return roots[0] @ factors[0][-1, :-1], np.linalg.inv(axes).T, shares

@@ -44,9 +44,9 @@ class _Rows:
     notes: list[str]
 
     def total(self, per_row: np.ndarray) -> np.ndarray:
-        """The sum in each period, and NaN where it has no filled row."""
-        grouped = pd.Series(per_row).groupby(self.position).sum(min_count=1)
-        return grouped.reindex(range(len(self.timeline))).to_numpy(copy=True)
+        """The sum in each period: unknown where it has no row, or where any of its rows is empty."""
+        rows = np.bincount(self.position, minlength=len(self.timeline))
+        return np.where(rows > 0, np.bincount(self.position, per_row, len(self.timeline)), np.nan)
 
     def once_or_total(self, column: str, per_row: np.ndarray) -> np.ndarray:
         """A flag, or a day's figure that is repeated on each of the day's orders, counts once. The rest add up."""
@@ -95,7 +95,7 @@ def _sales(rows: _Rows, column: str, log: bool) -> np.ndarray:
     sold, unit = rows.total(per_row), rows.timeline.unit
     seen = sold[~np.isnan(sold)]
     if len(seen) < LEAST_PERIODS:
-        raise InputError(f"Column {column!r} has sales for {count(len(seen), unit)}; {LEAST_PERIODS} are needed.")
+        raise InputError(f"Column {column!r} is complete for {count(len(seen), unit)}; {LEAST_PERIODS} are needed.")
     if np.ptp(seen) == 0:
         raise InputError(
             f"Column {column!r} is constant ({seen[0]:g}), so there is no change for a campaign to explain."
@@ -106,7 +106,7 @@ def _sales(rows: _Rows, column: str, log: bool) -> np.ndarray:
     with_rows = len(np.unique(rows.position))
     if with_rows < len(per_row):
         rows.notes.append(f"Summed {count(len(per_row), 'row')} into {count(with_rows, unit)}.")
-    if len(seen) < len(sold) or np.isnan(per_row).any():
+    if len(seen) < len(sold):
         rows.notes.append(
             f"Sales are missing for {count(len(sold) - len(seen), unit)} ({len(sold) - with_rows:,} with no row; "
             f"{count(int(np.isnan(per_row).sum()), 'empty cell')}). These are treated as unknown, not as zero."
@@ -140,11 +140,6 @@ def _exposure(rows: _Rows, name: str, given: Any, sales: str, sold: np.ndarray) 
     timeline = rows.timeline
     if isinstance(given, str) and (rows.table.find(given) or not any(map(str.isdigit, given))):
         exposure = _exposure_column(rows, rows.table.column(given), sales)
-    elif isinstance(given, tuple | list) and len(given) == 2 and not any(".." in str(part) for part in given):
-        raise InputError(
-            f"Campaign {name!r} has two bare dates. Write '{given[0]}..{given[1]}' for the range between them, or "
-            f"'{given[0]},{given[1]}' for those two alone."
-        )
     else:
         exposure = timeline.cover(given, f"Campaign {name!r}")
     seen = np.flatnonzero(~np.isnan(sold))

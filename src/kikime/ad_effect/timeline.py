@@ -14,7 +14,12 @@ from kikime.core.tables import Table
 from kikime.core.times import one_time, times
 
 MOST_PERIODS = 20_000
-DATE_NAMES = ("date", "day", "week", "month", "ds", "datetime", "order date", "日付", "年月日", "年月", "週", "注文日")
+_DATE_NAMES = ("day", "week", "month", "ds", "time", "timestamp", "datetime", "日付", "年月日", "年月", "日時")
+_LIKE_A_DATE = re.compile(
+    r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d{4}[-/年]\d|\d\d?/\d{4}|(19|20)\d\d[01]\d[0-3]\d$"
+    r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ,.]+\d",
+    re.IGNORECASE,
+)
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -56,9 +61,15 @@ class Timeline:
 
     def cover(self, ranges: Any, option: str) -> np.ndarray:
         """The part of each period inside ranges such as "2026-03-01..2026-03-31", which include both ends."""
+        ranges = [re.sub(r"([A-Za-z] \d\d?),", r"\1", str(given)) for given in as_list(ranges)]
+        if len(ranges) == 2 and not any(".." in given for given in ranges):
+            raise InputError(
+                f"{option} has two bare dates. Write '{'..'.join(ranges)}' for the range between them, or "
+                f"'{','.join(ranges)}' for those two alone."
+            )
         days = self.days
         chosen = np.zeros(len(days), bool)
-        for text in (part.strip() for given in as_list(ranges) for part in re.split(r"[,;]", str(given))):
+        for text in (part.strip() for given in ranges for part in re.split(r"[,;]", given)):
             first, dots, last = text.partition("..")
             start = self._bounds(first, option)[0]
             end = self._bounds(last if dots else first, option)[1] if last.strip() or not dots else max(days[-1], start)
@@ -89,12 +100,11 @@ def date_column(table: Table, date: str | None) -> str | None:
     found = [
         name
         for name, cell in zip(table.cells.columns, table.cells.iloc[0], strict=True)
-        if isinstance(cell, pd.Period)
-        or re.match(r"\d{1,4}[-/.年]\w{1,3}[-/.月]\d|\d{4}[-/年]\d|(19|20)\d\d[01]\d[0-3]\d$", str(cell))
+        if isinstance(cell, pd.Period) or _LIKE_A_DATE.match(str(cell))
     ]
     if len(found) > 1:
         raise InputError(f"Both {found[0]!r} and {found[1]!r} hold dates. Choose one with date=.")
-    return found[0] if found else None
+    return found[0] if found else table.find(*_DATE_NAMES)
 
 
 def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, list[str]]:
@@ -103,7 +113,7 @@ def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, lis
         _limit(table, None, np.arange(len(table)), len(table))
         rows = np.arange(len(table))
         return Timeline(rows, rows + 1, "period", False), rows, ["There are no dates, so rows are taken in order."]
-    if _is_numbered(table, column):
+    if table.options.date_format is None and _is_numbered(table, column):
         ticks, dated = values.filled_numbers(table, column, "every row needs a period number."), False
         table.refuse(column, ticks % 1 != 0, "that is neither a date nor a whole period number.")
         ticks = ticks.astype(np.int64)
@@ -131,7 +141,7 @@ def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, lis
 
 def _is_numbered(table: Table, column: str) -> bool:
     """Small numbers count periods or years; larger ones are dates such as 20260301."""
-    return bool(values.labels_of(table.cells[column].head(50)).levels.str.fullmatch(r"\d{1,4}(\.\d+)?|").all())
+    return bool(values.labels_of(table.cells[column].head(50)).levels.str.fullmatch(r"(\d{1,4}(\.\d+)?)?").all())
 
 
 def _limit(table: Table, column: str | None, position: np.ndarray, periods: int) -> None:

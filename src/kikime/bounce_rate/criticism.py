@@ -63,7 +63,7 @@ def interaction(paired: Cells, found: Misses) -> Check:
     p, ratio = _by_unit(found, paired.codes[name])
     first, second = paired.parents[name]
     advice = f"The effect of a {first} depends on the {second}, which this model misses. Add {name!r} to groups."
-    return check("interaction", ratio, ok=p > _FALSE_ALARMS or ratio < 1.02, advice=advice)
+    return check("interaction", ratio, ok=p > _FALSE_ALARMS or ratio < 1.02 or paired.trials.sum() < 100, advice=advice)
 
 
 def criticise(prepared: Prepared, cells: Cells, found: Misses, draws: Draws) -> tuple[Check, ...]:

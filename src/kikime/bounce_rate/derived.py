@@ -15,7 +15,7 @@ from kikime.core.times import times
 
 DERIVED = ("holiday", "desktop", "daytime", "returning")
 _UNKNOWN = ["", "(not set)", "(other)", "unknown"]
-_TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?"
+_TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)? ?([ap]m)?"
 _DESKTOP = ["desktop", "pc", "laptop", "computer", "デスクトップ", "パソコン"]
 _NEW = ["new", "new visitor", "新規", "新規ユーザー"]
 _RETURNING = ["returning", "established", "returning visitor", "returningcustomer", "既存", "リピーター"]
@@ -59,29 +59,32 @@ def derive(table: Table, wanted: list[str], clock: Clock) -> dict[str, np.ndarra
 
 
 def _from_time(table: Table, clock: Clock) -> dict[str, np.ndarray]:
-    found, hour = {}, None
-    if hour_column := table.find(*names.HOUR):
-        known = _is_known(table, hour_column)
-        hour = np.full(len(table), np.nan)
-        hour[known] = values.numbers(table.take(known), hour_column)
-        table.refuse(hour_column, (hour < 0) | (hour > 24), "an hour lies between 0 and 23.")
-    column = table.column(clock.column) if clock.column else table.find(*names.TIME)
-    if column and (of_day := _time_of_day(table, column)) is not None:
-        hour, column = of_day, table.find(*names.DATE)
+    """From a column of times, or from one of dates and one of hours."""
+    column, hour_column = (
+        table.column(clock.column) if clock.column else table.find(*names.TIME),
+        table.find(*names.HOUR),
+    )
+    for name in filter(None, [column, table.find(*names.TIME)]):
+        if re.fullmatch(_TIME_OF_DAY, str(table.cells[name].iloc[0]).lower()):
+            column, hour_column = table.find(*names.DATE) if name == column else column, name
+    found, hour = {}, _hours(table, hour_column) if hour_column else None
     if column and (known := _is_known(table, column)).any():
         stamps = times(table if known.all() else table.take(known), column)
-        if stamps.is_utc and clock.timezone is None:
+        at_midnight = (stamps.clock == stamps.clock.astype("datetime64[D]")).all()
+        is_dates = at_midnight and (
+            hour is not None or not re.search(r":|\d{9}", str(table.cells[column][known].iloc[0]))
+        )
+        if stamps.is_utc and clock.timezone is None and not is_dates:
             raise NeedsTimezone(
                 f"Column {column!r} holds UTC or Unix times, and holiday and daytime need the local time. "
                 "Give the site's zone, as in timezone='Asia/Tokyo'."
             )
-        local = stamps.local(clock.timezone)
+        local = stamps.clock if is_dates else stamps.local(clock.timezone)
         days = local.astype("datetime64[D]")
+        is_public = public_holidays(days, clock.holidays) if clock.holidays else False
         found["holiday"] = np.full(len(table), np.nan)
-        found["holiday"][known] = ~np.is_busday(days) | (
-            public_holidays(days, clock.holidays) if clock.holidays else False
-        )
-        if hour is None or (local != days).any():
+        found["holiday"][known] = ~np.is_busday(days) | is_public
+        if not is_dates:
             hour = np.full(len(table), np.nan)
             hour[known] = (local - days) / np.timedelta64(1, "h")
     if hour is not None:
@@ -89,13 +92,13 @@ def _from_time(table: Table, clock: Clock) -> dict[str, np.ndarray]:
     return found
 
 
-def _time_of_day(table: Table, column: str) -> np.ndarray | None:
-    """The hours of a column that holds "14:05" and no date."""
-    if not re.fullmatch(_TIME_OF_DAY, str(table.cells[column].iloc[0])):
-        return None
-    text = values.labels(table, column)
-    table.refuse(column, text.where(~text.levels.str.fullmatch(_TIME_OF_DAY)), "that is not a time such as 14:05.")
-    return np.array([float(level.partition(":")[0]) for level in text.levels])[text.codes]
+def _hours(table: Table, column: str) -> np.ndarray:
+    """Whole hours from 15, "15:05" or "3:05 PM"."""
+    text = values.folded(table, column)
+    found = [re.fullmatch(r"(\d\d?)(?:[:.][\d:]+)? ?([ap]m)?", level) for level in text.levels]
+    hours = np.array([np.nan if not m else int(m[1]) % 12 + 12 * (m[2] == "pm") if m[2] else int(m[1]) for m in found])
+    table.refuse(column, ~(hours <= 24)[text.codes] & _is_known(table, column), "that is not an hour or a time of day.")
+    return hours[text.codes]
 
 
 def _is_known(table: Table, column: str) -> np.ndarray:

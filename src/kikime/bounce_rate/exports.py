@@ -11,7 +11,7 @@ from kikime.core import files, values
 from kikime.core.checks import Check, check
 from kikime.core.errors import InputError, quoted
 from kikime.core.layout import name_key
-from kikime.core.tables import Data, Read, Table, read_table
+from kikime.core.tables import Data, NoRows, Read, Table, read_table
 
 RIGHT_EXPORT = (
     "In GA4, make a free-form Explore with Landing page and Session source / medium as rows, and Sessions and "
@@ -24,7 +24,10 @@ def read_export(data: Data, read: Read, named: list[object]) -> tuple[Table, tup
     """The table, reduced to one segment, with a check on whether an API response is complete."""
     if not isinstance(data, pd.DataFrame) and str(data).lower().endswith(".json"):
         return _api_response(Path(data).expanduser(), read)
-    return _one_segment(read_table(data, read, expected=[*named, *names.EXPECTED])), ()
+    try:
+        return _one_segment(read_table(data, read, expected=[*named, *names.EXPECTED])), ()
+    except NoRows as error:
+        raise InputError(f"{error} {RIGHT_EXPORT}") from error
 
 
 def _api_response(path: Path, read: Read) -> tuple[Table, tuple[Check, ...]]:

@@ -64,6 +64,7 @@ OUTCOMES = {
     "success_rate": ("ctr", "click rate", "クリック率"),
 }
 
+ONE_SESSION = ("bounced", "bounce", "isbounce", "sessionengaged", "clicked")  # As `name_key` writes them.
 SESSION_ID = ("session key", "session id", "idVisit")
 # A session has many values of each of these, and so would stand in many rows.
 SPLITS_SESSIONS = (

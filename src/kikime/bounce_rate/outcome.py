@@ -60,6 +60,11 @@ def count_events(table: Table, outcome: str | None, trials: str | None, outcome_
         events = (values.filled_numbers(table, column, "every visit needs its number of actions.") <= 1).astype(float)
     else:
         events = _count(table, column, sessions, trials_column, blank_is_zero=kind == "engaged")
+    if trials is None and name_key(column) in names.ONE_SESSION and events.max() <= 1 < sessions.max():
+        raise InputError(
+            f"Column {column!r} is yes or no for one session, but {trials_column!r} looks like a count of sessions. "
+            f"If each row is one session, rename {trials_column!r}. If not, give the number of bounces in each row."
+        )
     if kind.startswith("engage"):
         events = sessions - events
 
@@ -70,7 +75,9 @@ def count_events(table: Table, outcome: str | None, trials: str | None, outcome_
     event = Event("bounces" if harmful else column, counted, harmful)
     if events.sum() in (0, sessions.sum()):
         raise InputError(f"Column {column!r} is the same for all {counted}, so there is nothing to explain.")
-    return Counts(event, events, sessions, column, trials_column, note if harmful else f"The event is {column!r}.")
+    note = note if harmful else f"The event is {column!r}."
+    note += f" The {counted} are counted in column {trials_column!r}." if trials_column else " Each row counts once."
+    return Counts(event, events, sessions, column, trials_column, note)
 
 
 def _find_outcome(table: Table, outcome: str | None, kind: str | None) -> tuple[str, str]:

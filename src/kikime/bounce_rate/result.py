@@ -11,6 +11,7 @@ from kikime.bounce_rate import comparison, names, traffic
 from kikime.bounce_rate.cells import Cells, alike
 from kikime.bounce_rate.covariates import Recipe, follow
 from kikime.bounce_rate.draws import Draws
+from kikime.bounce_rate.exports import read_export
 from kikime.bounce_rate.groups import group_column, group_labels, pair_codes
 from kikime.bounce_rate.outcome import Event
 from kikime.core.compiled import one_blas_thread
@@ -18,7 +19,7 @@ from kikime.core.errors import InputError, require_choice
 from kikime.core.posterior import for_arviz, interval, summarise
 from kikime.core.result import Study
 from kikime.core.saving import saved
-from kikime.core.tables import Data, Read, read_table
+from kikime.core.tables import Data, Read
 from kikime.core.text import amount, count, listed
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class BounceRate(Study):
 
     def predict(self, rows: Data, *, read: Read = None) -> np.ndarray:
         """The event's probability in each row. A new page or referrer is averaged over the population of them."""
-        table = read_table(rows, read, expected=[*self.groups.values(), *self.cells.columns])
+        table, _ = read_export(rows, read, [*self.groups.values(), *self.cells.columns])
         labels = {
             group: group_labels(table, group_column(table, column, group)) for group, column in self.groups.items()
         }

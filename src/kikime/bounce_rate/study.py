@@ -13,7 +13,7 @@ from kikime.bounce_rate.result import BounceRate
 from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import as_list, require_choice, require_seed, require_whole
 from kikime.core.stan_runner import METHODS, by_method
-from kikime.core.tables import Data, Read, read_table
+from kikime.core.tables import Data, Read, for_side_table, read_table
 
 type Names = str | Iterable[str] | None
 
@@ -63,8 +63,9 @@ def fit(
     groups, covariates = (None if given is None else as_list(given) for given in (groups, covariates))
 
     table, completeness = read_export(data, read, [outcome, trials, *(groups or []), *(covariates or [])])
-    page_options = {key: value for key, value in (read or {}).items() if key == "decimal"}
-    page_table = None if pages is None else read_table(pages, page_options, expected=[*(groups or []), *names.PAGE])
+    page_table = (
+        None if pages is None else read_table(pages, for_side_table(read), expected=[*(groups or []), *names.PAGE])
+    )
     with one_blas_thread():
         prepared = prepare(
             table,

@@ -3,7 +3,7 @@
 import holidays as holiday_calendars
 import numpy as np
 
-from kikime.core.errors import InputError, suggestion
+from kikime.core.errors import InputError
 
 
 def public_holidays(days: np.ndarray, country: str) -> np.ndarray:
@@ -14,8 +14,5 @@ def public_holidays(days: np.ndarray, country: str) -> np.ndarray:
     try:
         calendar = holiday_calendars.country_holidays(code, subdiv=region or None, years=range(years[0], years[1] + 1))
     except NotImplementedError as error:
-        raise InputError(
-            f"holidays must be a country code such as 'JP' or 'US', not {country!r}. "
-            + suggestion(code, holiday_calendars.list_supported_countries())
-        ) from error
+        raise InputError(f"holidays must be a country code such as 'JP' or 'US-CA', not {country!r}.") from error
     return np.isin(days, np.array(list(calendar), dtype="datetime64[D]"))

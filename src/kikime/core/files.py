@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -119,10 +120,10 @@ def sheet_grids(path: Path, sheet: str | int | None) -> dict[str, pd.DataFrame]:
 
 
 def as_text(cell: object) -> str:
-    """A typed cell as text: 98.0 is "98", and a float too large to be exact keeps the exponent that betrays it."""
+    """A typed cell as text: 98.0 is "98", a list is "a|b", and a float too large to be exact keeps its exponent."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell)) if abs(cell) < 1e15 else f"{cell:.16e}"
-    return str(cell)
+    return "|".join(sorted(map(str, cell))) if isinstance(cell, list | tuple | set | np.ndarray) else str(cell)
 
 
 def _tidy(grid: pd.DataFrame) -> pd.DataFrame:

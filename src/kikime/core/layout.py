@@ -12,7 +12,7 @@ import pandas as pd
 from kikime.core.errors import InputError
 from kikime.core.text import count
 
-_TOTAL = re.compile(r"(grand)?totals?:?|sum|summe|gesamt|合計|総計|総合計|計")
+_TOTAL = re.compile(r"(grand)?totals?:?|summe|gesamt|合計|総計|総合計|計")
 _FIGURE = re.compile(r"[-+(¥￥$€£]*\s?\d[\d.,\s/:-]*[%)円€]?")
 _HEADER_DEPTH = 100
 
@@ -103,6 +103,11 @@ def clean(block: Block) -> tuple[pd.DataFrame, tuple[str, ...], tuple[str, ...],
     return rows[named].set_axis(names, axis=1), () if total is None else tuple(total[named]), above, notes
 
 
+def says_total(cell: object) -> bool:
+    """Whether a cell labels its row as a total."""
+    return bool(_TOTAL.fullmatch(name_key(cell)))
+
+
 def _total_position(rows: pd.DataFrame, width: int) -> int | None:
     """The first or last row, if it is labelled as a total, or has no label and figures the size of one."""
     if len(rows) < 2:
@@ -110,9 +115,10 @@ def _total_position(rows: pd.DataFrame, width: int) -> int | None:
     for at in (0, -1):
         cells = rows.iloc[at].tolist()
         lead = next(cell for cell in cells if cell)
-        if any(_TOTAL.fullmatch(name_key(cell)) for cell in [lead, *cells[width:]]):
+        if any(map(says_total, [lead, *cells[width:]])):
             return at
-        if not cells[0] and all(_FIGURE.fullmatch(cell) for cell in cells if cell) and _sums_up(rows, at):
+        is_unlabelled = name_key(cells[0]) in ("", "sum") and all(_FIGURE.fullmatch(cell) for cell in cells[1:] if cell)
+        if is_unlabelled and _sums_up(rows, at):
             return at
     return None
 

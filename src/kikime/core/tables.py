@@ -22,6 +22,10 @@ MOST_ROWS = 30_000_000
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 
 
+class NoRows(InputError):
+    """The table has a header and nothing under it."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The keys of `read=`, which settle what a file leaves ambiguous."""
@@ -93,9 +97,14 @@ def read_table(data: Data, read: Read = None, expected: Iterable[object] = ()) -
     else:
         raise InputError(f"data must be a path or a DataFrame, not {type(data).__name__}.")
     if not len(table):
-        raise InputError(f"There are no rows of data in {table.source}.")
+        raise NoRows(f"There are no rows of data in {table.source}.")
     _limit_rows(len(table))
     return table
+
+
+def for_side_table(read: Read) -> Read:
+    """The options that a second table shares. Its sheet and encoding are its own."""
+    return {key: value for key, value in (read or {}).items() if key in ("decimal", "date_format")}
 
 
 def _options(read: Read) -> ReadOptions:
@@ -147,7 +156,11 @@ def _typed_table(frame: pd.DataFrame, source: str, options: ReadOptions) -> Tabl
     elif isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and "date" not in map(name_key, frame.columns):
         frame = frame.rename_axis("date").reset_index()
     cells = frame.set_axis([str(name) for name in frame.columns], axis=1)
-    return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.",), has_types=True)
+    notes = []
+    if len(cells) > 2 and cells.shape[1] and any(map(layout.says_total, [cells.index[-1], cells.iloc[-1, 0]])):
+        notes.append(f"Left out row {cells.index[-1]}, which is a total.")
+        cells = cells.iloc[:-1].infer_objects()
+    return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.", *notes), has_types=True)
 
 
 def _best_table(

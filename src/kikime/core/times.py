@@ -1,5 +1,6 @@
 """Read a table's column as dates and times, refusing a column that reads two ways."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
@@ -18,7 +19,7 @@ _STAMP = "datetime64[us]"
 _OFFSET = r"^(.*\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(z|utc|gmt|jst|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _UNAMBIGUOUS = ["%Y-%m-%d", "%Y-%m", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y"]
-_UNAMBIGUOUS += ["%b-%Y", "%b %Y", "%B %Y", "%d.%m.%Y"]
+_UNAMBIGUOUS += ["%b-%Y", "%b %Y", "%B %Y", "%m-%Y", "%d.%m.%Y"]
 _RIVALS = ["%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d.%m.%y"]
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MEND = "that is not a date like the others. Mend it, or give the format, as in read={'date_format': '%d/%m/%Y'}."
@@ -30,11 +31,12 @@ class Times:
 
     clock: np.ndarray
     offset: np.ndarray | None = None
+    in_named_zone: bool = False
 
     @property
     def is_utc(self) -> bool:
         """Whether the times are UTC or Unix times, which say nothing of the local hour."""
-        return self.offset is not None and not self.offset.any()
+        return self.offset is not None and not self.offset.any() and not self.in_named_zone
 
     def utc(self) -> np.ndarray:
         """The instants in UTC. Times with no zone are taken as they stand."""
@@ -57,7 +59,9 @@ def times(table: Table, column: str) -> Times:
         cells = cells.dt.to_timestamp()
     if pd.api.types.is_datetime64_any_dtype(cells.dtype):
         found = _from_typed(pd.DatetimeIndex(cells))
-    elif table.options.date_format is None and (figures := _as_figures(table, column)) is not None:
+    elif (formatted := _in_given_format(table, column)) is not None:
+        found = formatted
+    elif (figures := _as_figures(table, column)) is not None:
         found = _from_figures(table, column, figures)
     else:
         found = _from_text(table, column)
@@ -75,7 +79,10 @@ def one_time(given: Any, option: str) -> Times:
 
 def _from_typed(index: pd.DatetimeIndex) -> Times:
     clock = index.tz_localize(None).to_numpy().astype(_STAMP)
-    return Times(clock, None if index.tz is None else clock - index.tz_convert(None).to_numpy().astype(_STAMP))
+    if index.tz is None:
+        return Times(clock)
+    # London in winter has no offset, and is local time all the same.
+    return Times(clock, clock - index.tz_convert(None).to_numpy().astype(_STAMP), "UTC" not in str(index.tz).upper())
 
 
 def _as_figures(table: Table, column: str) -> np.ndarray | None:
@@ -114,13 +121,24 @@ def _from_figures(table: Table, column: str, figures: np.ndarray) -> Times:
     return Times(np.round(seconds * 1e6).astype(np.int64).astype(_STAMP), np.zeros(1, "timedelta64[us]"))
 
 
+def _in_given_format(table: Table, column: str) -> Times | None:
+    """One `read=` serves all of a study's columns and tables, so a format that fits no row here is passed over."""
+    if (given := table.options.date_format) is None:
+        return None
+    text = values.labels(table, column)
+    utc = _attempt(text.levels, given)
+    if np.isnat(utc).all():
+        return None
+    table.refuse(column, np.isnat(utc)[text.codes], f"that does not fit the date format {given!r}.")
+    if "%z" not in given.lower():
+        return Times(utc[text.codes])
+    clock = (
+        pd.to_datetime(text.levels, format=re.split("%[zZ]", given)[0].strip(), exact=False).to_numpy().astype(_STAMP)
+    )
+    return Times(clock[text.codes], (clock - utc)[text.codes])
+
+
 def _from_text(table: Table, column: str) -> Times:
-    if (given := table.options.date_format) is not None:
-        text = values.labels(table, column)
-        zoned = "%z" in given.lower()
-        clock = _attempt(text.levels, given)
-        table.refuse(column, np.isnat(clock)[text.codes], f"that does not fit the date format {given!r}.")
-        return Times(clock[text.codes], np.zeros(1, "timedelta64[us]") if zoned else None)
     text = values.folded(table, column)
     written, offset = _split_offset(table, column, text)
     return Times(_best_reading(table, column, text, written)[text.codes], offset)

@@ -43,7 +43,10 @@ class Labels(NamedTuple):
 
 def labels_of(values: pd.Series) -> Labels:
     """Any values as exact text, so that 98, 98.0 and "98" are one label and "007" is another."""
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, pa.ArrowNotImplementedError):  # The cells hold lists.
+        codes, distinct = pd.factorize(values.astype(object).map(as_text, na_action="ignore"))
     if isinstance(distinct.dtype, pd.StringDtype):
         names = pd.Series(distinct, dtype=TEXT).str.strip()
     elif pd.api.types.is_integer_dtype(distinct.dtype):
@@ -146,9 +149,9 @@ def _settle_decimal(table: Table, column: str, text: Labels, bare: pd.Series, wh
     mark = "," if bare.str.contains(",", regex=False).any() else "."
     if whole or text.levels.str.contains("[¥\\\\円]").any():
         return "," if mark == "." else "."
-    # A comma-separated file has decimal points, unless 987 stands beside 1.234 and 1.200, as only thousands would.
+    # With no semicolons or tabs, a point is decimal, unless 987 stands beside 1.234 and 1.200, as thousands would.
     like_thousands = mark == "." and (~marked & (bare != "0")).any() and not text.levels.str.endswith("%").any()
-    if table.separator is None or (table.separator == "," and not like_thousands):
+    if table.separator in (None, ",") and not like_thousands:
         return "."
     example = re.sub(r"[^\d.,]", "", bare[marked].iloc[0])
     table.refuse(

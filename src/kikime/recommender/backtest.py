@@ -135,8 +135,8 @@ def _splits(
             raise InputError("Cut-offs need a log with times.")
         out = rng.random(len(log.user)) < 0.2
         return iter([(log.keeping(~out), log.keeping(out).matrix())]), "a random fifth of the pairs was held out"
-    if days is not None and not days > 0:
-        raise InputError(f"days must be above zero, not {days!r}.")
+    if days is not None and not (isinstance(days, int | float) and days > 0):
+        raise InputError(f"days must be a number above zero, not {days!r}.")
     if cutoffs is None or isinstance(cutoffs, int):
         # One day of a large log is evidence enough, and each cut-off is a refit.
         number = int(np.clip(500_000 // len(day), 1, 8)) if cutoffs is None else cutoffs

@@ -12,7 +12,7 @@ from kikime.core.saving import saved
 from kikime.core.tables import Table
 from kikime.core.times import times
 from kikime.recommender.gibbs import SPARE
-from kikime.recommender.ids import ids, joined_tags, positions, split_tags
+from kikime.recommender.ids import ids, positions, split_tags
 
 MOST_LEVELS = 5_000_000
 
@@ -33,7 +33,7 @@ def context_kind(table: Table, column: str) -> str:
     """Tags are lists, or text split by "|"."""
     if (
         not values.is_typed_number(table, column)
-        and joined_tags(table, column).levels.str.contains("|", regex=False).any()
+        and values.labels(table, column).levels.str.contains("|", regex=False).any()
     ):
         return "tags"
     is_list = isinstance(table.cells[column].iloc[0], list | tuple | set | np.ndarray)
@@ -58,7 +58,7 @@ def _numbers(table: Table, column: str) -> np.ndarray:
 def _labels(table: Table, column: str, kind: str) -> values.Labels:
     if kind == "day":
         return values.labels_of(pd.Series(times(table, column).utc().astype("datetime64[D]").astype(np.int64)))
-    return ids(table, column) if kind == "id" else joined_tags(table, column)
+    return ids(table, column) if kind == "id" else values.labels(table, column)
 
 
 def encode(table: Table, fields: tuple[Field, ...]) -> tuple[csr_array, pd.DataFrame]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kikime.core import values
-from kikime.core.errors import as_list
+from kikime.core.errors import InputError, as_list
 from kikime.core.tables import Table
 
 
@@ -29,6 +29,10 @@ def ids(table: Table, column: str) -> values.Labels:
 
 def asked_for(given: Any) -> pd.Series:
     """One id or several, as text, so that 98 and "98" are the same reader."""
+    if isinstance(given, pd.DataFrame):
+        if given.shape[1] != 1:
+            raise InputError(f"Give one column of ids, not a table of {given.shape[1]} columns.")
+        given = given.iloc[:, 0]
     typed = isinstance(given, np.ndarray | pd.Series | pd.Index)
     codes, levels = values.labels_of(pd.Series(given) if typed else pd.Series(as_list(given), dtype=object))
     return levels.take(codes).reset_index(drop=True)
@@ -39,9 +43,15 @@ def positions(known: pd.DataFrame, wanted: pd.Series) -> np.ndarray:
     return pd.Index(known["id"]).get_indexer(pd.Index(wanted))
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether ids came as numbers, even inside a categorical or an object column."""
+    held = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(held) in ("integer", "floating")
+
+
 def as_given(text: pd.Series, is_integer: bool) -> pd.Series:
     """Ids in the type that they came in, so that they join back to the user's DataFrame."""
-    if is_integer and text.str.fullmatch(r"0|-?[1-9]\d{0,19}").all():
+    if is_integer and text.str.fullmatch(r"(0|-?[1-9]\d{0,19})").all():
         return pd.Series([int(each) for each in text])
     return text.reset_index(drop=True)
 
@@ -51,12 +61,3 @@ def split_tags(found: values.Labels) -> tuple[np.ndarray, np.ndarray, pd.Series]
     parts = [list(dict.fromkeys(filter(None, map(str.strip, label.split("|"))))) for label in found.levels]
     tags = values.labels_of(pd.Series([tag for part in parts for tag in part], dtype=object)).sorted()
     return np.cumsum([0, *map(len, parts)]), tags.codes, tags.levels
-
-
-def joined_tags(table: Table, column: str) -> values.Labels:
-    """A column's labels, with a list of tags in a cell written as "a|b"."""
-    cells = table.cells[column]
-    if cells.dtype == object:
-        is_many = list | tuple | set | np.ndarray
-        cells = cells.map(lambda cell: "|".join(sorted(map(str, cell))) if isinstance(cell, is_many) else cell)
-    return values.labels_of(cells)

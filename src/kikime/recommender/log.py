@@ -13,7 +13,7 @@ from kikime.core.saving import saved
 from kikime.core.tables import Table
 from kikime.core.text import count
 from kikime.core.times import times
-from kikime.recommender.ids import ids, joined_tags, positions, split_tags
+from kikime.recommender.ids import holds_numbers, ids, positions, split_tags
 
 MOST_READERS, MOST_ARTICLES = 5_000_000, 1_000_000
 MOST_VIEWS = 5  # A pair's views are capped here, as in the article.
@@ -125,7 +125,7 @@ def read_log(table: Table, catalogue: Table | None, *, user: str, item: str, tim
         end=None if day is None else float(day.max()),
         users=readers.levels.to_frame("id"),
         items=items,
-        integer_ids=tuple(table.cells[column].dtype.kind in "iuf" for column in columns),
+        integer_ids=tuple(holds_numbers(table.cells[column]) for column in columns),
     ), notes
 
 
@@ -153,11 +153,14 @@ def _items(read: pd.Series, catalogue: Table | None, item: str, notes: list[str]
     }
     for role, column in found.items():
         if column and role != "published":
-            codes, levels = joined_tags(catalogue, column)
+            codes, levels = values.labels(catalogue, column)
             described[role] = (
                 (levels.str.replace("[,;、]", "|", regex=True) if role == "tags" else levels).take(codes).array
             )
-        elif column and (dated := (text := values.labels(catalogue, column)).where(text.levels != "")).any():
+        elif (
+            column
+            and (dated := (text := values.folded(catalogue, column)).where(~text.levels.isin(values.MISSING))).any()
+        ):
             described.loc[dated, role] = in_days(times(catalogue.take(dated), column).utc())
     unread = described["id"][positions(read.to_frame("id"), described["id"]) < 0]
     if len(unread) == len(described):

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 from scipy.sparse import csr_array
 
+from kikime.core import values
 from kikime.core.errors import require_level
 from kikime.core.posterior import interval
 from kikime.core.result import Result
@@ -125,20 +126,24 @@ class Ratings(Result):
             }
         return pd.DataFrame.from_dict(rows, orient="index")
 
-    def plot(self, kind: str = "fit", rows: pd.DataFrame | None = None) -> "Figure":
+    def plot(self, kind: str = "fit", rows: Data | None = None) -> "Figure":
         """ "fit": predicted against actual, on a sample of the fitted rows, or on `rows` with the target's column."""
         from kikime.core.plotting import draw
         from kikime.recommender.plots import fit
 
         if rows is None:
             return draw({"fit": fit}, kind, self, self.examples, "fitted rows")
-        pairs = pd.DataFrame({"actual": rows[self.target.name], "predicted": self.predict_interval(rows)["mean"]})
+        table = read_table(rows, expected=[self.target.name])
+        actual = values.filled_numbers(table, table.column(self.target.name), "every row needs a target to plot.")
+        pairs = pd.DataFrame({"actual": actual, "predicted": self._mean(encode(table, self.fields)[0])})
         return draw({"fit": fit}, kind, self, pairs, "held-out rows")
 
     def _answer(self) -> str:
         model = f"An order-{self.order} factorization machine, fitted to {count(self.rows, 'row')},"
         if self.target.binary:
             return f"{model} predicts the probability of {self.target.name}."
+        if self.target.lowest == self.target.highest:
+            return f"Every row has {self.target.name} of {self.target.lowest:g}, so there is nothing to predict."
         noise = self.noise_sd * self.target.scale
         mean, low, high = (amount(value) for value in (noise.mean(), *interval(noise)))
         return (

@@ -90,7 +90,7 @@ class Shelf(Study):
         titles = self.log.items["title"]
         if (titles == "").all():
             return lists
-        return lists.assign(title=titles.take(positions(self.log.items, asked_for(lists["item"]))).array)
+        return lists.assign(title=titles.reindex(positions(self.log.items, asked_for(lists["item"]))).array)
 
     def backtest(self, cutoffs: Any = None, days: float | None = None) -> Backtest:
         """Compare with popularity, trending, NMF and the ratings model over the `days` after each cut-off.

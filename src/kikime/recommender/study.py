@@ -10,7 +10,7 @@ from kikime.core import values
 from kikime.core.checks import check, try_harder_once
 from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import InputError, as_list, require_at_most, require_seed, require_whole
-from kikime.core.tables import Data, Read, Table, read_table
+from kikime.core.tables import Data, Read, Table, for_side_table, read_table
 from kikime.core.text import count
 from kikime.core.times import times
 from kikime.recommender import criticism, fields, gibbs
@@ -44,7 +44,9 @@ def fit(
     """
     require_seed(seed)
     table = read_table(data, read, expected=[user, item, time])
-    catalogue = None if items is None else read_table(items, expected=[item, *TITLE, *PUBLISHED, *TAGS])
+    catalogue = (
+        None if items is None else read_table(items, for_side_table(read), expected=[item, *TITLE, *PUBLISHED, *TAGS])
+    )
     log, notes = read_log(table, catalogue, user=user, item=item, time=time)
     ranker = train(log, seed)
     advice = "The freshness weights did not settle. Check the times, or rank on taste alone with time=None."

@@ -9,6 +9,7 @@ from typing import Any
 
 import nbformat
 import papermill
+from traitlets.config import Config
 
 from kikime.core.bundled import bundled
 from kikime.core.errors import InputError, require_choice
@@ -49,6 +50,8 @@ def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
             cwd=folder,
             progress_bar=False,
             request_save_on_cell_execute=False,
+            # Sockets in our private folder, since other users of the machine could listen on a TCP port.
+            config=Config({"KernelManager": {"transport": "tcp" if sys.platform == "win32" else "ipc"}}),
             stderr_file=sys.stderr,
             extra_arguments=["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"],
         )
