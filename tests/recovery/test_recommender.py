@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from recommender_checks import CHECKS, fires
 from recommender_scenarios import last_fifth, movielens, ndcg, ratings
 from scipy import special, stats
 
@@ -61,17 +62,9 @@ def test_tags_and_numbers_are_used():
 
 
 @pytest.mark.parametrize("is_broken", [False, True])
-def test_checks_fire_only_on_broken_data(is_broken):
-    def fires(result, name):
-        return result.diagnostics().set_index("name").verdict[name] != "pass"
-
-    blog = {"taste": 0, "ageing": 0} if is_broken else {}
-    calibration = [fires(fit(ratings(seed, heavy=is_broken), sweeps=60), "calibration") for seed in range(6)]
-    backtest = [
-        fires(recommender.fit(recommender.simulate(seed=seed, reads=5000, **blog)), "backtest") for seed in range(6)
-    ]
-    for fired in (calibration, backtest):
-        assert fired.count(is_broken) >= stats.binom.ppf(0.002, 6, 0.9)
+@pytest.mark.parametrize("check", CHECKS)
+def test_checks_fire_only_on_broken_data(check, is_broken):
+    assert sum(fires(check, seed, is_broken) == is_broken for seed in range(6)) >= stats.binom.ppf(0.002, 6, 0.9)
 
 
 def test_the_ranker_learns_taste_and_ageing_and_beats_the_baselines():

@@ -14,7 +14,7 @@ _PER_YEAR = {"month": 12, "quarter": 4}
 
 
 def choose_cycles(timeline: Timeline, seasonality: Any) -> tuple[str, ...]:
-    """ "weekly", "yearly", or a length in periods. "auto" takes those that the dates can support."""
+    """Each is "weekly", "yearly", or a length in periods. "auto" takes those that the dates can support."""
     days = timeline.ends[-1] - timeline.starts[0]
     possible = {
         "weekly": timeline.unit == "day" and days >= 21,

@@ -6,11 +6,9 @@ import numpy as np
 from scipy import special
 
 from kikime.ad_effect import kalman
-from kikime.ad_effect.cycles import cycle_terms, same_dates_each_year
 from kikime.ad_effect.pilot import Pilot, changing_spread, first_look, freak_periods
 from kikime.ad_effect.prepare import Series
-from kikime.core.collinear import first_dependent
-from kikime.core.errors import InputError, quoted
+from kikime.ad_effect.regressors import static_terms
 from kikime.core.saving import saved
 
 SHAPES = ("flexible", "random_walk", "constant")
@@ -88,7 +86,7 @@ def build(series: Series, spec: Spec) -> Model:
     usual_exposure = exposure.sum(axis=0) / (exposure > 0).sum(axis=0)
     exposure = exposure / usual_exposure
     opens = _flight_starts(exposure, pause=3 if series.timeline.unit == "day" else 0)
-    terms = _terms(series, spec, observed)
+    terms = static_terms(series, spec.cycles, observed)
 
     regressors = np.column_stack(list(terms.values()))
     sds = regressors[observed].std(axis=0)
@@ -121,50 +119,6 @@ def _flight_starts(exposure: np.ndarray, pause: int) -> np.ndarray:
         on = np.flatnonzero(column)
         opens[on[np.diff(on, prepend=-np.inf) > pause + 1], campaign] = True
     return opens
-
-
-def _terms(series: Series, spec: Spec, observed: np.ndarray) -> dict[str, np.ndarray]:
-    """The static regressors by name. Refuses any that the data cannot tell apart, or tell from a campaign."""
-    timeline = series.timeline
-    terms = {"drift": np.arange(len(timeline), dtype=float)}
-    for cycle in spec.cycles:
-        waves = cycle_terms(timeline, cycle)
-        terms[f"the {cycle} cycle"] = waves[:, waves[observed].std(axis=0) > 1e-6]
-    terms |= {name: on for name, on in series.calendar.items() if np.ptp(on[observed]) > 0}
-    for name, control in series.controls.items():
-        if name in terms or name in ("lift", "lift_percent", "sd_observation", "sd_level"):
-            raise InputError(f"A control cannot be called {name!r}, which is a row of the summary. Rename it.")
-        if np.ptp(control[observed]) == 0:
-            raise InputError(f"Control {name!r} is constant, so it explains nothing. Leave it out.")
-    terms |= series.controls
-    needed = sum(term.size for term in terms.values()) // len(timeline) + len(series.exposure) + 4
-    if observed.sum() < needed:
-        raise InputError(
-            f"{observed.sum()} periods with sales are too few for these campaigns, controls and cycles, which need "
-            f"{needed}. Add data, drop a control, or set seasonality=None."
-        )
-    # A control that only repeats the trend or a cycle does no harm to the lift; a campaign that does has no answer.
-    campaigns = {f"campaign {name}": on for name, on in series.exposure.items()}
-    for tested, others in [(series.controls, {}), (campaigns, terms)]:
-        if found := first_dependent({name: term[observed] for name, term in (others | tested).items()}, tested):
-            raise InputError(
-                f"{found[0]!r} is the same as, or follows exactly from, {quoted(found[1])}, so their effects cannot "
-                "be told apart. Leave one out."
-            )
-    if "yearly" in spec.cycles and timeline.unit in ("day", "week"):
-        terms |= _same_dates(series, observed)
-    return terms
-
-
-def _same_dates(series: Series, observed: np.ndarray) -> dict[str, np.ndarray]:
-    """Smooth waves cannot follow a peak with sharp edges. So compare a campaign's dates with those of other years."""
-    terms = {}
-    for name, exposure in series.exposure.items():
-        dates = same_dates_each_year(series.timeline, exposure > 0)
-        without_campaign = dates[observed & (exposure == 0)].sum()
-        if dates.mean() < 0.5 and without_campaign >= 0.4 * (exposure > 0).sum():
-            terms[f"the dates of {name} in every year"] = dates
-    return terms
 
 
 def _effect_sizes(pilot: Pilot) -> np.ndarray:

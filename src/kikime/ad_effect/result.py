@@ -105,7 +105,7 @@ class AdEffect(Study):
         return run_placebos(self.series, self.spec, real, length=length, trials=trials, seed=self.seed)
 
     def plot(self, kind: str = "overview") -> "Figure":
-        """ "overview", "data", "level", "effect", "zoom", "fit", "cumulative" or "trace"."""
+        """One of "overview", "data", "level", "effect", "zoom", "fit", "cumulative" or "trace"."""
         from kikime.ad_effect.plots import KINDS
         from kikime.core.plotting import draw
 

@@ -17,7 +17,7 @@ from kikime.core.stan_runner import METHODS, by_method
 from kikime.core.tables import Data, Read, read_table
 from kikime.core.text import listed
 
-_STAN_WORK = 4_000  # Stan takes about half a minute at this `Model.work`.
+_STAN_WORK = 4_000  # Stan takes up to a minute at this `Model.work`.
 
 
 def fit(

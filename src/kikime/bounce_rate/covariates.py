@@ -1,4 +1,4 @@
-"""Turn covariates into numeric columns, by a recipe that `predict` follows again on new rows."""
+"""Choose the covariates and where each comes from, in a recipe that `predict` follows again on new rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from kikime.bounce_rate import names
 from kikime.bounce_rate.derived import DERIVED, Clock, NeedsTimezone, derive
+from kikime.bounce_rate.encoding import Covariate, describe, encode, encode_flag
 from kikime.bounce_rate.groups import group_column, group_labels
 from kikime.core import values
 from kikime.core.errors import InputError, as_list, require_at_most, suggestion
@@ -17,25 +18,6 @@ from kikime.core.tables import Table
 from kikime.core.text import count
 
 MOST_COLUMNS = 100
-
-
-@saved
-@dataclass(frozen=True)
-class Covariate:
-    """`kind` is "number", "flag" or "category". A category's first level is the reference.
-
-    A flag that some rows leave unknown gets a second column for those rows, and has the `levels` ("unknown",).
-    """
-
-    name: str
-    kind: str
-    levels: tuple[str, ...] = ()
-
-    @property
-    def columns(self) -> list[str]:
-        """The names of its numeric columns."""
-        named = [f"{self.name}[{level}]" for level in self.levels]
-        return named[1:] if self.kind == "category" else [self.name, *named]
 
 
 @saved
@@ -80,11 +62,11 @@ def plan(
     planned = []
     for name in wanted:
         if name in joined and pages:
-            planned.append(_describe(pages, name, as_category))
+            planned.append(describe(pages, name, as_category))
         elif table.find(name):
             if name_key(name) in map(name_key, names.DEFINES_BOUNCE):
                 raise InputError(f"Column {name!r} is part of how a bounce is defined, so it cannot explain one.")
-            planned.append(_describe(table, name, as_category))
+            planned.append(describe(table, name, as_category))
         elif name in derived:
             planned.append(Covariate(name, "flag", ("unknown",) * bool(np.isnan(derived[name]).any())))
         elif covariates is not None or name not in names.COVARIATES:
@@ -142,69 +124,11 @@ def _is_usable(pages: Table, column: str, notes: list[str]) -> bool:
     return not unusable
 
 
-def _describe(table: Table, name: str, as_category: set[str]) -> Covariate:
-    column = table.column(name)
-    cells = table.cells[column]
-    if cells.isna().all() or (
-        not values.is_typed_number(table, column) and values.labels(table, column).levels.eq("").all()
-    ):
-        raise InputError(f"Column {column!r} is empty in every row. Leave it out.")
-    if name_key(name) not in as_category:
-        if values.looks_boolean(table, column):
-            return Covariate(name, "flag")
-        # Whoever stored a few whole numbers as text in a DataFrame meant them as labels.
-        is_coded = table.has_types and not values.is_typed_number(table, column) and cells.nunique() <= 12
-        if values.looks_numeric(table, column) and not is_coded:
-            return Covariate(name, "number")
-    levels = _category(table, column).levels.tolist()
-    stated = list(values.labels_of(pd.Series(cells.cat.categories)).levels) if hasattr(cells, "cat") else []
-    # Numbers go in numeric order, and placeholders last, so that the reference is a real level.
-    order = sorted(
-        levels,
-        key=lambda level: (
-            level in names.NOT_A_LEVEL,
-            stated.index(level) if level in stated else 0,
-            level.zfill(20) if level.isdecimal() else level,
-        ),
-    )
-    return Covariate(name, "category", tuple(order))
-
-
-def _category(table: Table, column: str) -> values.Labels:
-    found = values.labels(table, column)
-    return found.renamed(found.levels.mask(found.levels == "", names.NOT_SET))
-
-
-def _encode(table: Table, covariate: Covariate) -> dict[str, np.ndarray]:
-    column = table.column(covariate.name)
-    if covariate.kind == "category":
-        found = _category(table, column)
-        unknown = found.where(~found.levels.isin(covariate.levels))
-        table.refuse(column, unknown, f"the fit saw no such level. It knows {', '.join(covariate.levels[:12])}.")
-        return {
-            name: found.where(found.levels == level)
-            for name, level in zip(covariate.columns, covariate.levels[1:], strict=True)
-        }
-    figures = values.numbers(table, column)
-    if covariate.kind == "flag" and not (figures == 0).any():
-        figures = np.nan_to_num(figures)  # A flag may be written as 1 or nothing.
-    table.refuse(column, np.isnan(figures), "a covariate needs a value in every row. Fill it in or delete the row.")
-    return _encode_flag(covariate, figures) if covariate.kind == "flag" else {covariate.name: figures}
-
-
-def _encode_flag(covariate: Covariate, flags: np.ndarray) -> dict[str, np.ndarray]:
-    if not covariate.levels and np.isnan(flags).any():
-        raise InputError(f"Some rows do not say whether {covariate.name} holds, and the fit saw no such row.")
-    if ((flags != 0) & (flags != 1) & ~np.isnan(flags)).any():
-        raise InputError(f"Column {covariate.name!r} was yes or no in the fit, and now holds other numbers.")
-    return dict(zip(covariate.columns, [flags == 1, np.isnan(flags)], strict=False))
-
-
 def _page_columns(
     pages: Table, key: str, planned: list[Covariate], used: values.Labels, notes: list[str]
 ) -> pd.DataFrame:
     addresses = group_labels(pages, key)
-    columns = {name: column for each in planned for name, column in _encode(pages, each).items()}
+    columns = {name: column for each in planned for name, column in encode(pages, each).items()}
     frame = pd.DataFrame(columns, dtype=float).set_axis(addresses.levels.to_numpy(dtype=object)[addresses.codes])
     differs = frame.index.duplicated() & ~frame.reset_index(names="").duplicated().to_numpy()
     pages.refuse(key, differs, "the pages table has this page twice, with different values.")
@@ -224,9 +148,9 @@ def _columns(
     columns: dict[str, np.ndarray] = {}
     for each in recipe.covariates:
         if table.find(each.name):
-            columns |= _encode(table, each)
+            columns |= encode(table, each)
         elif each.name in derived:
-            columns |= _encode_flag(each, derived[each.name])
+            columns |= encode_flag(each, derived[each.name])
         elif set(each.columns) <= set(recipe.pages.columns):
             codes, levels = groups[recipe.pages_group]
             known = recipe.pages[each.columns].reindex(levels).fillna(recipe.pages.mean())

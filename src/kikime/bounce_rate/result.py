@@ -134,7 +134,7 @@ class BounceRate(Study):
         return comparison.compare(self.cells, self.seed)
 
     def plot(self, kind: str | None = None, group: str | None = None) -> "Figure":
-        """ "ranking" or "rates" (of a group), "coefficients", "points", "roc", "calibration" or "trace"."""
+        """One of "ranking" or "rates" (of a group), "coefficients", "points", "roc", "calibration" or "trace"."""
         from kikime.bounce_rate.plots import KINDS
         from kikime.core.plotting import draw
 

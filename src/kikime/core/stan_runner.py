@@ -98,6 +98,7 @@ def _run_worker(folder: str) -> None:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(worker.pid, signal.SIGKILL)
-            print(f"\r{'':<66}\r", end="", file=sys.stderr, flush=True)
+            ending = "done" if Path(folder, "draws.npz").exists() else "stopped"
+            print(f"\rStan: {ending:<60}", file=sys.stderr, flush=True)
     if not Path(folder, "draws.npz").exists():
         raise RuntimeError("Stan failed; method='fast' does not need it. Its last words:\n" + "".join(log[-25:]))

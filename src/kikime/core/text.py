@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def count(number: int, noun: str) -> str:
-    """ "1 row", "1,200 rows"."""
+    """As in "1 row", "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -26,5 +26,5 @@ def chance(probability: float) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
-    """ "a, b and c"."""
+    """As in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -127,7 +127,7 @@ class Ratings(Result):
         return pd.DataFrame.from_dict(rows, orient="index")
 
     def plot(self, kind: str = "fit", rows: Data | None = None) -> "Figure":
-        """ "fit": predicted against actual, on a sample of the fitted rows, or on `rows` with the target's column."""
+        """Predicted against actual, on a sample of the fitted rows, or on `rows` that have the target."""
         from kikime.core.plotting import draw
         from kikime.recommender.plots import fit
 

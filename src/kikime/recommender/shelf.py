@@ -124,7 +124,7 @@ class Shelf(Study):
         return table.drop("not yet read") if self.log.items["published"].isna().all() else table
 
     def plot(self, kind: str | None = None) -> "Figure":
-        """ "backtest", "weights", or "ageing" (how soon after its first read an article is read)."""
+        """One of "backtest", "weights", or "ageing" (how soon after its first read an article is read)."""
         from kikime.core.plotting import draw
         from kikime.recommender.plots import KINDS
 
