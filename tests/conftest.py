@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -25,3 +27,11 @@ def write(tmp_path):
 @pytest.fixture(scope="session")
 def classic():
     return ad_effect.fit(ad_effect.simulate(), method="fast")
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A shell's background job ignores SIGINT, and so would the processes that a test starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -102,6 +102,7 @@ def test_bad_input_gives_one_line_and_keeps_the_last_report(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
 
 
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_an_interrupted_command_keeps_the_last_report(tmp_path):
     (tmp_path / "report.html").write_text("last week's")
     with subprocess.Popen([KIKIME, "recommend", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as command:

@@ -13,6 +13,7 @@ FIT = "from kikime import ad_effect; ad_effect.fit(ad_effect.simulate(), method=
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_a_stopped_fit_leaves_no_process_and_no_file(tmp_path, monkeypatch, ending):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", FIT], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as parent:
@@ -30,6 +31,7 @@ def test_a_stopped_fit_leaves_no_process_and_no_file(tmp_path, monkeypatch, endi
     deadline = time.monotonic() + 30
     while any(map(is_alive, workers)) and time.monotonic() < deadline:
         time.sleep(0.1)
+    assert parent.returncode == -ending
     assert len(workers) > 1
     assert not any(map(is_alive, workers))
     assert not list(tmp_path.iterdir())

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from kikime.ad_effect import kalman
 from kikime.ad_effect.model import Model, Spec
@@ -63,8 +64,7 @@ def _totals(
     lifts = added * model.unit
     if spec.log:
         # Effects multiply, so overlapping campaigns share their joint lift in proportion to their log effects.
-        joint = np.where(together == 0, 1e-300, together * model.unit)
-        lifts *= (sales * -np.expm1(-joint) / joint)[:, None]
+        lifts *= (sales * special.exprel(-together * model.unit))[:, None]
     baseline = sales - lifts.sum(axis=1)
     effect = ((paths[:, kalman.WALK :: 3] + paths[:, kalman.BURST :: 3]) * on).sum(axis=2) / on.sum(axis=1)
     return lifts, {
