@@ -13,7 +13,7 @@ from kikime.recommender.freshness import USUAL_WEIGHTS, Choices, Trend, learn
 from kikime.recommender.log import Log
 
 _RANK_ALONE, _RANK_WITH_TIME = 128, 48
-_RECENT_PAIRS, _FEWEST_WINDOWS, _MOST_WINDOWS = 4_000, 7, 28
+_RECENT_PAIRS, _BUSY_WEEK, _MOST_WINDOWS = 4_000, 100_000, 28
 _CHOOSERS, _CANDIDATES = 2_000, 400
 
 
@@ -67,13 +67,11 @@ def train(log: Log, seed: int) -> Ranker:
 
 def _window_edges(day: np.ndarray, end: float) -> np.ndarray:
     """Days back from the end: enough to hold a few thousand reads, and never more than the log's last 40%."""
+    # A week shows every weekday, but each window costs a sweep, and a very busy site says as much in three days.
+    fewest = 3 if np.count_nonzero(day > end - 7) > _BUSY_WEEK else 7
     recent, most = np.quantile(day, [max(0.6, 1 - _RECENT_PAIRS / len(day)), 0.6])
-    span = min(max(np.ceil(end - recent), _FEWEST_WINDOWS), end - most)
-    return (
-        np.linspace(end - span, end, 1 + int(np.clip(span, _FEWEST_WINDOWS, _MOST_WINDOWS)))
-        if span > 0
-        else np.zeros(0)
-    )
+    span = min(max(np.ceil(end - recent), fewest), end - most)
+    return np.linspace(end - span, end, 1 + int(np.clip(span, fewest, _MOST_WINDOWS))) if span > 0 else np.zeros(0)
 
 
 def _choices(
