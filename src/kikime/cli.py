@@ -140,9 +140,17 @@ def _in_flags(message: str) -> str:
     )
 
 
+def _interrupt(*_: object) -> NoReturn:
+    """An object that was cut off half-built may fail in its destructor, which would print a traceback."""
+    sys.unraisablehook = lambda _: None
+    raise KeyboardInterrupt
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one study, print its headline, and return the exit code."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         parameters = _parameters(arguments)
         notebook, out = _STUDIES[parameters.pop("command")][0], parameters.pop("out")
