@@ -16,10 +16,10 @@ $(UV):
 	.tools/bin/pip install --quiet uv
 
 # Numba's cache misses a change in a kernel that another file's kernel calls, so any change to these clears it.
-KERNELS := $(addprefix src/kikime/,ad_effect/kalman.py ad_effect/history.py recommender/lanes.py core/compiled.py)
+KERNELS := $(shell grep -rlE '@(parallel_)?kernel|njit' src --include='*.py')
 
 $(READY): pyproject.toml uv.lock $(KERNELS) | $(UV)
-	rm -f src/kikime/*/__pycache__/*.nb[ic]
+	find src -name '*.nb[ic]' -delete
 	$(UV) sync --locked --compile-bytecode
 	@touch $@
 
@@ -28,11 +28,12 @@ setup: $(READY) ## Install the locked dependencies into .venv
 reports: $(READY) ## Run every notebook and render it to reports/
 	@set -e; for study in $(STUDIES); do $(BIN)/kikime $$study --out reports/$$study; done
 
-lint: $(READY) ## Check style, types and the direction of imports
+lint: $(READY) ## Check style, types, the direction of imports and the size of folders
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	@find src -name '*.py' | xargs -n 1 dirname | sort | uniq -c | awk '$$1 > 12 {print $$2, "holds over 12 source files"; bad = 1} END {exit bad}'
 
 test: lint ## Lint, then run the unit, recovery and end-to-end tests
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

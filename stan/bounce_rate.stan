@@ -3,30 +3,51 @@
 //   logit P(bounce) = covariates * coefficients + one deviation for each group
 //   deviation ~ normal(0, its group's scale)
 //
-// The largest group (pages) is "outer", an interaction nested in it (page:referrer) is "inner", and the
-// coefficients with all other deviations (referrers) are the "rest". The model is the second half of
-// the model block. The first half is a change of variables: it leaves the posterior exact, and makes it
-// nearly standard normal, so that NUTS takes long steps.
+// The effects come in three blocks: "main" is the largest group (pages), "nested" is an interaction within it
+// (page:referrer), and "dense" is the coefficients with all other deviations (referrers).
+functions {
+  // A change of variables, which leaves the posterior exact and makes it nearly standard normal, so that NUTS takes
+  // long steps. Each block is its mean under the fast method's Gaussian, given the blocks before it, plus z times its
+  // conditional sd. Each function adds its log Jacobian to the target.
+  vector scales_lp(vector z, vector log_mode, vector log_sd) {
+    vector[rows(z)] log_scale = log_mode + log_sd .* z;
+    target += sum(log_scale);
+    return exp(log_scale);
+  }
+
+  vector dense_block_lp(vector z, vector prior_sd, matrix schur, vector score) {
+    matrix[rows(z), rows(z)] cholesky = cholesky_decompose(add_diag(schur, inv_square(prior_sd)));
+    target += -sum(log(diagonal(cholesky)));
+    return mdivide_right_tri_low((mdivide_left_tri_low(cholesky, score) + z)', cholesky)';
+  }
+
+  // `residual` is each level's working response, less what the earlier blocks explain.
+  vector diagonal_block_lp(vector z, real prior_sd, vector weight, vector residual) {
+    vector[rows(z)] conditional_sd = inv_sqrt(weight + inv_square(prior_sd));
+    target += sum(log(conditional_sd));
+    return conditional_sd .* (z + conditional_sd .* residual);
+  }
+}
 data {
   int<lower=1> N;                      // cells
   int<lower=0> N1;                     // of which the first N1 hold one session each
   int<lower=1> P;                      // coefficients, the intercept first
   int<lower=0> G;                      // groups
-  int<lower=0> H;                      // groups in the rest
-  int<lower=P> R;                      // entries of the rest
-  int<lower=0> J;                      // outer levels
-  int<lower=0> K;                      // inner levels
+  int<lower=0> H;                      // groups in the dense block
+  int<lower=P> R;                      // entries of the dense block
+  int<lower=0> J;                      // main levels
+  int<lower=0> K;                      // nested levels
   int<lower=1> M;                      // combinations of levels that occur
   array[N] int trials;
   array[N] int events;
   matrix[N, P] covariates;
   array[N] int combination;
-  array[M] int outer_level;
-  array[M] int inner_level;
-  array[H * M] int rest_entry;
-  int outer_group;
-  int inner_group;
-  array[R - P] int group_of_rest;
+  array[M] int main_level;
+  array[M] int nested_level;
+  array[H * M] int dense_entry;
+  int main_group;
+  int nested_group;
+  array[R - P] int group_of_dense;
   vector[P] coefficient_prior;
   real scale_prior;
 
@@ -35,19 +56,19 @@ data {
   vector[G] log_scale_sd;
   matrix[R, R] schur;
   vector[R] score;
-  vector[J] outer_weight;
-  vector[J] outer_pull;
-  vector[J * R] outer_links;
-  vector[K] inner_weight;
-  vector[K] inner_pull;
-  array[K] int outer_of_inner;
-  int L;                               // the inner links, in compressed rows
-  vector[L] link_value;
-  array[L] int link_column;
-  array[K + 1] int link_start;
+  vector[J] main_weight;
+  vector[J] main_response;
+  vector[J * R] main_cross;
+  vector[K] nested_weight;
+  vector[K] nested_response;
+  array[K] int main_of_nested;
+  int L;                               // the nested cross-products, in compressed rows
+  vector[L] cross_value;
+  array[L] int cross_column;
+  array[K + 1] int cross_start;
 }
 transformed data {
-  matrix[J, R] links = to_matrix(outer_links, J, R);
+  matrix[J, R] cross = to_matrix(main_cross, J, R);
   // Stan's Bernoulli regression costs half as much as its binomial one, and most cells are single.
   array[N1] int single = linspaced_int_array(N1, 1, max(N1, 1));
   array[N - N1] int many = linspaced_int_array(N - N1, N1 + 1, max(N, N1 + 1));
@@ -61,47 +82,32 @@ transformed data {
 }
 parameters {
   vector[G] z_scale;
-  vector[R] z_rest;
-  vector[J] z_outer;
-  vector[K] z_inner;
+  vector[R] z_dense;
+  vector[J] z_main;
+  vector[K] z_nested;
 }
 model {
-  // The change of variables: each block is its mean under the Gaussian, given the blocks before it,
-  // plus z times its conditional sd. Each `target +=` is a log Jacobian.
-  vector[G] log_scale = log_scale_mode + log_scale_sd .* z_scale;
-  vector[G] scale = exp(log_scale);
-  target += sum(log_scale);
-
-  vector[R] rest_prior = append_row(coefficient_prior, scale[group_of_rest]);
-  matrix[R, R] root = cholesky_decompose(add_diag(schur, inv_square(rest_prior)));
-  vector[R] rest = mdivide_right_tri_low((mdivide_left_tri_low(root, score) + z_rest)', root)';
-  target += -sum(log(diagonal(root)));
-
-  vector[J] outer;
-  if (J > 0) {
-    vector[J] sd_given = inv_sqrt(outer_weight + inv_square(scale[outer_group]));
-    outer = sd_given .* (z_outer + sd_given .* (outer_pull - links * rest));
-    target += sum(log(sd_given));
-  }
-  vector[K] inner;
+  vector[G] scale = scales_lp(z_scale, log_scale_mode, log_scale_sd);
+  vector[R] dense_prior = append_row(coefficient_prior, scale[group_of_dense]);
+  vector[R] dense = dense_block_lp(z_dense, dense_prior, schur, score);
+  vector[J] main_effect;
+  vector[K] nested_effect;
+  if (J > 0) main_effect = diagonal_block_lp(z_main, scale[main_group], main_weight, main_response - cross * dense);
   if (K > 0) {
-    vector[K] sd_given = inv_sqrt(inner_weight + inv_square(scale[inner_group]));
-    vector[K] explained = csr_matrix_times_vector(K, R, link_value, link_column, link_start, rest)
-                          + inner_weight .* outer[outer_of_inner];
-    inner = sd_given .* (z_inner + sd_given .* (inner_pull - explained));
-    target += sum(log(sd_given));
+    vector[K] explained = csr_matrix_times_vector(K, R, cross_value, cross_column, cross_start, dense)
+                          + nested_weight .* main_effect[main_of_nested];
+    nested_effect = diagonal_block_lp(z_nested, scale[nested_group], nested_weight, nested_response - explained);
   }
 
-  // The model.
   target += normal_lupdf(scale | 0, scale_prior);
-  target += normal_lupdf(rest | 0, rest_prior);
-  if (J > 0) target += normal_lupdf(outer | 0, scale[outer_group]);
-  if (K > 0) target += normal_lupdf(inner | 0, scale[inner_group]);
+  target += normal_lupdf(dense | 0, dense_prior);
+  if (J > 0) target += normal_lupdf(main_effect | 0, scale[main_group]);
+  if (K > 0) target += normal_lupdf(nested_effect | 0, scale[nested_group]);
 
-  vector[M] deviation = J > 0 ? outer[outer_level] : rep_vector(0, M);
-  if (K > 0) deviation += inner[inner_level];
-  for (h in 1:H) deviation += rest[segment(rest_entry, (h - 1) * M + 1, M)];
+  vector[M] deviation = J > 0 ? main_effect[main_level] : rep_vector(0, M);
+  if (K > 0) deviation += nested_effect[nested_level];
+  for (h in 1:H) deviation += dense[segment(dense_entry, (h - 1) * M + 1, M)];
 
-  if (N1 > 0) y_single ~ bernoulli_logit_glm(x_single, deviation[in_single], rest[:P]);
-  if (N1 < N) y_many ~ binomial_logit_glm(n_many, x_many, deviation[in_many], rest[:P]);
+  if (N1 > 0) y_single ~ bernoulli_logit_glm(x_single, deviation[in_single], dense[:P]);
+  if (N1 < N) y_many ~ binomial_logit_glm(n_many, x_many, deviation[in_many], dense[:P]);
 }

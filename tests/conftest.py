@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from kikime import ad_effect
-from kikime.core.stan_runner import why_no_stan
+from kikime.core.stan.methods import why_no_stan
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

@@ -18,9 +18,9 @@ _STUDIES = ("ad_effect", "bounce_rate", "recommender")
 
 def load(path: str | PathLike[str]) -> Any:
     """Bring back a result that `result.save(path)` wrote."""
-    from kikime.core import saving
+    from kikime.core.writing import saving
 
-    return saving.load(path)
+    return saving.load(path, import_study=__getattr__)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -2,13 +2,15 @@
 
 import argparse
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, NoReturn
 
-from kikime.core.errors import InputError, suggestion
+from kikime.core.errors import InputError, Option, suggestion
 
 FAILED, BAD_INPUT, UNRELIABLE, INTERRUPTED = 1, 2, 3, 130
 
@@ -131,13 +133,19 @@ def _money(word: str) -> float:
     return float(word.replace(",", ""))
 
 
-def _in_flags(message: str) -> str:
-    """Advice is written for Python; say it in flags."""
-    message = re.sub(r"read=\{'(\w+)': '(.*?)'\}", r"--read '\1=\2'", message)
-    names = "|".join(name for _, _, flags in _STUDIES.values() for name, _, _ in flags)
-    return re.sub(
-        rf"(?<=\s)({names})=('[\w/]+'|(?=[\s.,]))", lambda m: f"--{m[1].replace('_', '-')} {m[2]}".strip(), message
-    )
+def _as_flag(option: Option) -> str:
+    """An option as it is typed here."""
+    name = option.name.replace("_", "-")
+    match option.value:
+        case EllipsisType() | True:
+            return f"--{name}"
+        case False:
+            return f"--no-{name}"
+        case None:
+            return f"--{name} none"
+        case dict():
+            return shlex.join([f"--{name}", *(f"{key}={value}" for key, value in option.value.items())])
+    return shlex.join([f"--{name}", str(option.value)])
 
 
 def _interrupt(*_: object) -> NoReturn:
@@ -160,8 +168,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nkikime: interrupted; nothing was written.", file=sys.stderr)
         return INTERRUPTED
-    except (InputError, RuntimeError, OSError) as error:
-        print(f"kikime: {_in_flags(str(error))}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except InputError as error:
+        message = "".join(_as_flag(part) if isinstance(part, Option) else part for part in error.parts)
+        print(f"kikime: {message}", file=sys.stderr)
+        return BAD_INPUT
+    except (RuntimeError, OSError) as error:
+        print(f"kikime: {error}", file=sys.stderr)
+        return FAILED
     print(f"{answer}\nReport: {Path(out, 'report.html')}")
     return 0 if reliable else UNRELIABLE

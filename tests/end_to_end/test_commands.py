@@ -16,6 +16,7 @@ from bs4 import BeautifulSoup
 
 import kikime
 from kikime import ad_effect, bounce_rate, cli, recommender
+from kikime.core.errors import Option
 
 ROOT = Path(__file__).parents[2]
 KIKIME = Path(sys.executable).with_name("kikime")
@@ -100,6 +101,32 @@ def test_bad_input_gives_one_line_and_keeps_the_last_report(tmp_path):
     assert done.returncode == cli.BAD_INPUT
     assert done.stderr == "kikime: There is no column 'sale' in simulated_sales.csv. Did you mean 'sales'?\n"
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "advice"),
+    [
+        ("ad-effect", "date,sales\n", "kikime: There are no rows of data in file.csv.\n"),
+        ("recommend", "user,item\n time=None,b\n", "Name it with --time, or rank on taste alone with --time none."),
+    ],
+)
+def test_every_input_error_has_its_exit_code_and_speaks_in_flags(tmp_path, write, command, text, advice):
+    done = run(command, write(text), cwd=tmp_path)
+    assert done.returncode == cli.BAD_INPUT
+    assert advice in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "in_python", "flag"),
+    [
+        (Option("outcome_kind"), "outcome_kind=", "--outcome-kind"),
+        (Option("log", False), "log=False", "--no-log"),
+        (Option("seasonality", None), "seasonality=None", "--seasonality none"),
+        (Option("read", {"sheet": "West side"}), "read={'sheet': 'West side'}", "--read 'sheet=West side'"),
+    ],
+)
+def test_each_interface_spells_an_option_its_own_way(option, in_python, flag):
+    assert (str(kikime.InputError("Use ", option)), cli._as_flag(option)) == (f"Use {in_python}", flag)
 
 
 @pytest.mark.usefixtures("ctrl_c_works")

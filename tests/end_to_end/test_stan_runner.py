@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from kikime.core import stan_runner
+from kikime.core.stan import runner
 
 pytestmark = pytest.mark.stan
 FIT = "from kikime import ad_effect; ad_effect.fit(ad_effect.simulate(), method='stan', draws=20_000)"
@@ -48,7 +48,7 @@ def test_draws_are_sorted_by_chain_and_not_cached(tmp_path):
     signs = [[1, 1], [1, -1], [-1, 1], [-1, -1]]
     init = [{"x": [100 * sign for sign in chain]} for chain in signs]
     cached = set(httpstan.cache.cache_directory().rglob("*.gz"))
-    draws, _ = stan_runner.sample(str(tmp_path / "modes"), {"y": 100}, seed=0, init=init, num_samples=50)
+    draws, _ = runner.sample(str(tmp_path / "modes"), {"y": 100}, seed=0, init=init, num_samples=50)
     assert draws["x"].shape == (4, 50, 2)
     assert (draws["x"].mean(axis=1) / 100).round(1).tolist() == signs
     assert set(httpstan.cache.cache_directory().rglob("*.gz")) == cached

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from rates import assert_rate
 from recommender_checks import CHECKS, fires
 from recommender_scenarios import last_fifth, movielens, ndcg, ratings
-from scipy import special, stats
+from scipy import special
 
 from kikime import recommender
 
@@ -64,7 +65,8 @@ def test_tags_and_numbers_are_used():
 @pytest.mark.parametrize("is_broken", [False, True])
 @pytest.mark.parametrize("check", CHECKS)
 def test_checks_fire_only_on_broken_data(check, is_broken):
-    assert sum(fires(check, seed, is_broken) == is_broken for seed in range(6)) >= stats.binom.ppf(0.002, 6, 0.9)
+    sound, faulty = (0.84, 0.4) if is_broken else (0.98, 0.7)
+    assert_rate([fires(check, seed, is_broken) == is_broken for seed in range(30)], sound=sound, faulty=faulty)
 
 
 def test_the_ranker_learns_taste_and_ageing_and_beats_the_baselines():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kikime import InputError, ad_effect
-from kikime.ad_effect.plots import KINDS
+from kikime.ad_effect.results.plots import OVER_TIME
 
 
 def test_periods_add_up_to_the_summary(classic):
@@ -48,7 +48,7 @@ def test_an_unconverged_fit_gives_the_reason_and_no_answer():
     assert result.headline.startswith("No answer")
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("data", "trace")])
+@pytest.mark.parametrize("kind", [kind for kind in OVER_TIME if kind != "data"])
 def test_simulated_plots_show_the_truth_and_a_band(classic, kind):
     assert {"Truth", "95% band"} <= {text.get_text() for text in classic.plot(kind).legends[0].get_texts()}
 

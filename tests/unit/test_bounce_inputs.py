@@ -4,8 +4,7 @@ import pytest
 from scipy import special
 
 from kikime import InputError, bounce_rate
-from kikime.bounce_rate.comparison import area, roc
-from kikime.bounce_rate.plots import KINDS
+from kikime.bounce_rate.results.comparison import area, roc
 
 SESSIONS = bounce_rate.simulate(sessions=4000, pages=60, referrers=10, sd_page=1.0)
 SESSIONS["browser"] = np.array(["edge", "safari", "chrome"])[np.arange(4000) % 3]
@@ -131,7 +130,7 @@ def test_groups_help_on_held_out_sessions(drivers):
     assert area(roc(np.array([0.9, 0.5, 0.5]), np.array([1, 1, 0]), np.array([0, 0, 1]))) == 0.75
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["ranking", "rates", "coefficients", "points", "roc", "calibration", "trace"])
 def test_plots_draw(drivers, kind):
     assert drivers.plot(kind)._repr_png_().startswith(b"\x89PNG")
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kikime import InputError
-from kikime.core import stan_runner
 from kikime.core.checks import all_sound, check, convergence, try_harder_once
 from kikime.core.posterior import interval
+from kikime.core.stan import methods
 
 
 def test_each_way_of_not_converging_fails_its_own_check():
@@ -20,6 +20,9 @@ def test_each_way_of_not_converging_fails_its_own_check():
     assert failed(sound) == set()
     assert "R-hat" in failed(sound + np.arange(4)[:, None])
     assert "ESS" in failed(sound[..., :40])
+    sticky = sound.copy()
+    sticky[..., 480:530] = -3 - 0.01 * np.abs(sound[..., 480:530])  # Each chain makes one long visit to its tail.
+    assert "tail ESS" in failed(sticky)
     assert failed(sound, divergences=1) == {"divergences"}
 
 
@@ -51,11 +54,11 @@ def run_where(*sound):
 
 def test_without_a_compiler_auto_is_fast_and_says_so(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    _, method, note = stan_runner.by_method("auto", run_where("stan", "fast"), small_enough=True)
+    _, method, note = methods.by_method("auto", run_where("stan", "fast"), small_enough=True)
     assert method == "fast"
     assert "because" in note
     with pytest.raises(InputError, match="method='fast'"):
-        stan_runner.by_method("stan", run_where("stan"), small_enough=True)
+        methods.by_method("stan", run_where("stan"), small_enough=True)
 
 
 @pytest.mark.parametrize(
@@ -69,5 +72,5 @@ def test_without_a_compiler_auto_is_fast_and_says_so(monkeypatch):
     ],
 )
 def test_which_method_runs(monkeypatch, asked, sound, small, ran):
-    monkeypatch.setattr(stan_runner, "why_no_stan", lambda: None)
-    assert stan_runner.by_method(asked, run_where(*sound), small_enough=small)[1] == ran
+    monkeypatch.setattr(methods, "why_no_stan", lambda: None)
+    assert methods.by_method(asked, run_where(*sound), small_enough=small)[1] == ran

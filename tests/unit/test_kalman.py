@@ -7,8 +7,8 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 from kikime import ad_effect
-from kikime.ad_effect import history, kalman
-from kikime.ad_effect.model import build
+from kikime.ad_effect.model import history, kalman
+from kikime.ad_effect.model.design import build
 
 
 def model_of(frame, **options):

@@ -11,14 +11,14 @@ from recommender_scenarios import ratings
 from scipy.sparse import csr_array
 
 from kikime import recommender
-from kikime.recommender import machine
-from kikime.recommender.gibbs import as_sparse, by_level
-from kikime.recommender.lanes import padded
-from kikime.recommender.top import top_articles
+from kikime.recommender.ranking.top import top_articles
+from kikime.recommender.ratings import machine
+from kikime.recommender.ratings.gibbs import as_sparse, by_level
+from kikime.recommender.ratings.simd import padded
 
 
-def brute_force(x, parameters, shape):
-    v, u, w = np.split(parameters.astype(float), [shape.pairs, sum(shape)], axis=1)
+def brute_force(x, parameters, ranks):
+    v, u, w = np.split(parameters.astype(float), [ranks.pairs, sum(ranks)], axis=1)
     on = np.flatnonzero(x)
     pairs = sum(x[i] * x[j] * v[i] @ v[j] for i, j in combinations(on, 2))
     triples = sum(x[i] * x[j] * x[k] * (u[i] * u[j]) @ u[k] for i, j, k in combinations(on, 3))
@@ -26,22 +26,22 @@ def brute_force(x, parameters, shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [machine.Shape(*sizes) for sizes in [(0, 0), (10, 0), (14, 0), (15, 0), (10, 10), (40, 0)]]
+    "ranks", [machine.Ranks(*sizes) for sizes in [(0, 0), (10, 0), (14, 0), (15, 0), (10, 10), (40, 0)]]
 )
-def test_predictions_and_one_gibbs_update_match_brute_force(shape):
-    rng, size = np.random.default_rng(0), sum(shape) + 1
+def test_predictions_and_one_gibbs_update_match_brute_force(ranks):
+    rng, size = np.random.default_rng(0), sum(ranks) + 1
     x = rng.normal(size=(30, 6)) * (rng.random((30, 6)) < 0.7)
     parameters = np.zeros((6, padded(size + 1)), np.float32)
     parameters[:, :size] = rng.normal(0, 0.5, (6, size))
-    rows, (uses, company) = as_sparse(csr_array(x)), by_level(csr_array(x))
+    rows, (uses, other_features) = as_sparse(csr_array(x)), by_level(csr_array(x))
 
     def predicted(level_2):
         changed = parameters[:, :size].astype(float)
         changed[2] = level_2
-        return np.array([brute_force(row, changed, shape) for row in x])
+        return np.array([brute_force(row, changed, ranks) for row in x])
 
     before, y = predicted(parameters[2, :size]), rng.normal(size=30)
-    np.testing.assert_allclose(machine.predict(rows, parameters[None, :, :size].copy(), shape)[0], before, atol=1e-4)
+    np.testing.assert_allclose(machine.predict(rows, parameters[None, :, :size].copy(), ranks)[0], before, atol=1e-4)
 
     prior = np.array([rng.normal(size=size), rng.uniform(1, 3, size)], np.float32)
     normals, base = rng.standard_normal((6, size), np.float32), predicted(np.zeros(size))
@@ -50,7 +50,7 @@ def test_predictions_and_one_gibbs_update_match_brute_force(shape):
     expected = np.linalg.solve(precision, slopes.T @ (y - base) + prior[0] * prior[1])
     expected += np.linalg.solve(np.linalg.cholesky(precision).T, normals[2])
     residual = (y - before).astype(np.float32)
-    machine.draw_field(uses, company, np.array([2, 3]), parameters, shape, prior, normals, residual)
+    machine.draw_field(uses, other_features, np.array([2, 3]), parameters, ranks, prior, normals, residual)
     np.testing.assert_allclose(parameters[2, :size], expected, atol=1e-3)
     np.testing.assert_allclose(residual, y - predicted(expected), atol=1e-3)
 
@@ -70,9 +70,9 @@ def test_the_same_numbers_on_any_number_of_threads():
 def test_pruned_lists_match_a_full_sort(readers, articles, n, spread):
     rng = np.random.default_rng(readers)
     tastes, factors = (rng.standard_normal((size, 3), np.float32) for size in (readers, articles))
-    standing = np.where(rng.random(articles) < 0.1, -np.inf, rng.normal(0, spread, articles))
+    bias = np.where(rng.random(articles) < 0.1, -np.inf, rng.normal(0, spread, articles))
     read = rng.random((readers, articles)) < 0.3
-    scores = np.pad(np.where(read, -np.inf, tastes @ factors.T + standing), [(0, 0), (0, n)], constant_values=-np.inf)
-    best, found = top_articles(tastes, factors, standing, csr_array(read.astype(np.float32)), n)
+    scores = np.pad(np.where(read, -np.inf, tastes @ factors.T + bias), [(0, 0), (0, n)], constant_values=-np.inf)
+    best, found = top_articles(tastes, factors, bias, csr_array(read.astype(np.float32)), n)
     np.testing.assert_allclose(found, -np.sort(-scores)[:, :n], atol=1e-4)
     np.testing.assert_allclose(np.take_along_axis(scores, best, axis=1), found, atol=1e-4)

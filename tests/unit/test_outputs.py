@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from kikime import InputError
-from kikime.core.csv_output import write_csv
-from kikime.core.staging import whole_folder
+from kikime.core.writing.csv_output import write_csv
+from kikime.core.writing.staging import whole_folder
 
 
 def test_formulas_are_defused_and_numbers_are_not(tmp_path):

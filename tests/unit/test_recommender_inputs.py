@@ -4,7 +4,7 @@ import pytest
 from recommender_scenarios import ndcg, ratings
 
 from kikime import InputError, recommender
-from kikime.recommender import gibbs
+from kikime.recommender.ratings import gibbs
 
 LOG = recommender.simulate(readers=150, articles=80, days=40, reads=4000)
 END = LOG.time.max()

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kikime import InputError
-from kikime.core import tables, values
-from kikime.core.tables import read_table
-from kikime.core.times import times
+from kikime.core.reading import tables, values
+from kikime.core.reading.tables import read_table
+from kikime.core.reading.times import times
 
 ROWS = [["日付", "売上", "note"], ["2026-03-01", "1200", "春"], ["2026-03-02", "950", ""], ["2026-03-03", "70", "a b"]]
 CLEAN = "".join(",".join(row) + "\n" for row in ROWS)

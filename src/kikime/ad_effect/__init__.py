@@ -1,7 +1,8 @@
 """How much did a campaign add to sales, and how fast did it fade?"""
 
-from kikime.ad_effect.placebo import Placebo
-from kikime.ad_effect.result import AdEffect
+from kikime.ad_effect.results import schema  # noqa: F401  # Declares the saved records.
+from kikime.ad_effect.results.lift import AdEffect
+from kikime.ad_effect.results.placebo import Placebo
 from kikime.ad_effect.simulate import simulate
 from kikime.ad_effect.study import fit
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kikime.ad_effect.criticism import criticise
-from kikime.ad_effect.cycles import choose_cycles
-from kikime.ad_effect.inference import infer
-from kikime.ad_effect.model import SHAPES, Spec, build
-from kikime.ad_effect.prepare import Series, prepare
-from kikime.ad_effect.result import AdEffect
-from kikime.core.errors import as_list, require_choice, require_seed, require_whole
-from kikime.core.stan_runner import METHODS, by_method
-from kikime.core.tables import Data, Read, read_table
+from kikime.ad_effect.data.prepare import Series, prepare
+from kikime.ad_effect.inference.criticism import criticise
+from kikime.ad_effect.inference.posterior import infer
+from kikime.ad_effect.model.cycles import choose_cycles
+from kikime.ad_effect.model.design import SHAPES, Spec, build
+from kikime.ad_effect.results.lift import AdEffect
+from kikime.core.errors import require_choice
+from kikime.core.reading import Data, Read
+from kikime.core.stan.methods import by_method, require_sampling
 from kikime.core.text import listed
 
 _STAN_WORK = 4_000  # Stan takes up to a minute at this `Model.work`.
@@ -59,17 +59,12 @@ def fit(
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
     """
-    require_choice("method", method, METHODS)
+    require_sampling(method, draws, seed)
     require_choice("shape", shape, SHAPES)
     require_choice("carryover", carryover, [True, False])
     require_choice("log", log, [True, False])
-    require_whole("draws", 4000 if draws is None else draws, 40, 200_000)
-    require_seed(seed)
-    campaigns, controls = campaigns if isinstance(campaigns, Mapping) else as_list(campaigns), as_list(controls)
-
-    table = read_table(data, read, expected=[date, sales, *campaigns, *controls])
-    series, notes = prepare(
-        table,
+    series, notes, parameters = prepare(
+        data,
         date=date,
         sales=sales,
         campaigns=campaigns,
@@ -78,6 +73,7 @@ def fit(
         events=events,
         log=log,
         aggregate=aggregate,
+        read=read,
     )
     spec = Spec(shape, bool(carryover), bool(log), choose_cycles(series.timeline, seasonality))
     model = build(series, spec)
@@ -86,14 +82,14 @@ def fit(
     return AdEffect(
         series=series,
         spec=spec,
-        samples=posterior.draws,
+        posterior=posterior.draws,
         by_period=posterior.periods,
         method=method,
         seed=seed,
         checks=posterior.checks + criticise(series, model, posterior),
         notes=(*notes, _adjusted_for(series, spec), how),
         simulated=bool(series.truth),
-        truth=_truth(series, spec, table.cells.attrs.get("truth", {})),
+        truth=_truth(series, spec, parameters),
     )
 
 

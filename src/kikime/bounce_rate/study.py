@@ -3,17 +3,14 @@
 from collections.abc import Iterable
 from functools import partial
 
-from kikime.bounce_rate import names
-from kikime.bounce_rate.criticism import criticise
-from kikime.bounce_rate.derived import Clock
-from kikime.bounce_rate.exports import read_export
-from kikime.bounce_rate.inference import fit_fast, sample, with_interaction_if_seen
-from kikime.bounce_rate.prepare import prepare
-from kikime.bounce_rate.result import BounceRate
+from kikime.bounce_rate.data.derived import Clock
+from kikime.bounce_rate.data.prepare import prepare
+from kikime.bounce_rate.inference.criticism import criticise
+from kikime.bounce_rate.inference.posterior import fit_fast, sample, with_interaction_if_seen
+from kikime.bounce_rate.results.drivers import BounceRate
 from kikime.core.compiled import one_blas_thread
-from kikime.core.errors import as_list, require_choice, require_seed, require_whole
-from kikime.core.stan_runner import METHODS, by_method
-from kikime.core.tables import Data, Read, for_side_table, read_table
+from kikime.core.reading import Data, Read
+from kikime.core.stan.methods import by_method, require_sampling
 
 type Names = str | Iterable[str] | None
 
@@ -57,32 +54,25 @@ def fit(
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
     """
-    require_choice("method", method, METHODS)
-    require_whole("draws", 4000 if draws is None else draws, 40, 200_000)
-    require_seed(seed)
-    groups, covariates = (None if given is None else as_list(given) for given in (groups, covariates))
-
-    table, completeness = read_export(data, read, [outcome, trials, *(groups or []), *(covariates or [])])
-    page_table = (
-        None if pages is None else read_table(pages, for_side_table(read), expected=[*(groups or []), *names.PAGE])
-    )
+    require_sampling(method, draws, seed)
     with one_blas_thread():
         prepared = prepare(
-            table,
+            data,
             outcome=outcome,
             trials=trials,
             outcome_kind=outcome_kind,
             groups=groups,
             covariates=covariates,
             categorical=categorical,
-            pages=page_table,
-            clock=Clock(time and table.column(time), timezone, holidays),
+            pages=pages,
+            clock=Clock(time, timezone, holidays),
+            read=read,
         )
         notes = prepared.notes
         fitted, additive = with_interaction_if_seen(fit_fast(prepared.cells), may_add=groups is None, notes=notes)
         run = partial(sample, fitted, draws=draws, seed=seed)
         posterior, method, how = by_method(method, run, small_enough=fitted.suits_stan)
-        criticism = criticise(prepared, fitted.cells, fitted.misses, posterior.draws)
+        criticism = criticise(prepared, fitted.cells, fitted.residuals, posterior.draws)
     return BounceRate(
         event=prepared.counts.event,
         cells=fitted.cells,
@@ -91,8 +81,8 @@ def fit(
         posterior=posterior.draws,
         method=method,
         seed=seed,
-        checks=(*posterior.checks, *completeness, *prepared.checks, *additive, *criticism),
+        checks=(*posterior.checks, *prepared.checks, *additive, *criticism),
         notes=(*notes, f"The covariates are {', '.join(fitted.cells.columns) or 'none'}.", how),
-        simulated=table.find("true_page_deviation") is not None,
-        truth=dict(table.cells.attrs.get("truth", {})),
+        simulated=prepared.truth is not None,
+        truth=prepared.truth or {},
     )

@@ -36,19 +36,26 @@ def all_sound(checks: Iterable[Check]) -> bool:
     return all(record.verdict != "fail" for record in checks)
 
 
-def mixing(chains: np.ndarray) -> tuple[float, float]:
-    """The worst R-hat and bulk ESS over draws shaped (quantity, chain, draw)."""
+def mixing(chains: np.ndarray) -> tuple[float, float, float]:
+    """The worst R-hat, bulk ESS and tail ESS over draws shaped (quantity, chain, draw)."""
     from arviz_stats.base import array_stats  # Slow to import, and variational fits do not need it.
 
-    return float(np.max(array_stats.rhat(chains))), float(np.min(array_stats.ess(chains, method="bulk")))
+    bulk, tail = array_stats.ess(chains, method="bulk"), array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
+    return float(np.max(array_stats.rhat(chains))), float(np.min(bulk)), float(np.min(tail))
 
 
 def convergence(chains: np.ndarray, divergences: int | None, mend: str) -> tuple[Check, ...]:
     """Judge draws shaped (quantity, chain, draw). `divergences` is None for a sampler that has none."""
-    rhat, ess = mixing(chains)
+    rhat, ess, tail = mixing(chains)
     found = [
         ("R-hat", rhat, rhat <= MOST_RHAT, f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT})."),
         ("ESS", ess, ess >= LEAST_ESS, f"There are too few independent draws ({ess:.0f}, under {LEAST_ESS})."),
+        (
+            "tail ESS",
+            tail,
+            tail >= LEAST_ESS,
+            f"Too few draws set the intervals' ends ({tail:.0f}, under {LEAST_ESS}).",
+        ),
     ]
     if divergences is not None:
         found.append(("divergences", divergences, divergences == 0, f"Stan diverged on {divergences} of its draws."))

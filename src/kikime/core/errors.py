@@ -2,12 +2,34 @@
 
 import difflib
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 
+@dataclass(frozen=True)
+class Option:
+    """An option that advice names, with the value to give it, if any. `str` spells it as Python does."""
+
+    name: str
+    value: Any = ...
+
+    def __str__(self) -> str:
+        return f"{self.name}={'' if self.value is ... else repr(self.value)}"
+
+
 class InputError(ValueError):
-    """Something in the data or the options that the user can mend. The message says what and how."""
+    """Something in the data or the options that the user can mend. The message says what and how.
+
+    Its `parts` are text and `Option`s, so that the command can spell each option as a flag.
+    """
+
+    def __init__(self, *parts: str | Option) -> None:
+        super().__init__(*parts)
+        self.parts = parts
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
 
 
 def suggestion(given: object, known: Iterable[object]) -> str:
@@ -29,6 +51,12 @@ def require_choice(option: str, given: object, choices: Iterable[object]) -> Non
     choices = list(choices)
     if given not in choices:
         raise InputError(f"{option} cannot be {given!r}. {suggestion(given, choices)}")
+
+
+def chosen[Item](option: str, given: str, choices: Mapping[str, Item]) -> Item:
+    """The item that an option's value names."""
+    require_choice(option, given, choices)
+    return choices[given]
 
 
 def require_whole(option: str, given: Any, least: int, most: int) -> None:

@@ -1,18 +1,18 @@
 """The look that all figures share, applied without touching the user's own Matplotlib settings."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Concatenate
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from kikime.core.errors import require_choice
 from kikime.core.posterior import CHAINS
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -53,18 +53,21 @@ def _style() -> dict[Any, Any]:
     }
 
 
-def draw(kinds: Mapping[str, Callable[..., None]], kind: str, *subject: Any) -> Figure:
-    """Draw one of a study's figures: `kinds[kind](figure, *subject)`."""
-    require_choice("kind", kind, kinds)
-    with mpl.rc_context(_style()):
-        figure = Chart(figsize=(8, 3.6), layout="constrained")
-        kinds[kind](figure, *subject)
-        for axes in figure.axes:
-            # Tick labels are made lazily, and would otherwise miss the style.
-            axes.tick_params(labelfontfamily=_style()["font.family"])
-            axes.get_xticklabels()
-            axes.get_yticklabels()
-    return figure
+def chart[**Tables](draw: Callable[Concatenate[Figure, Tables], None]) -> Callable[Tables, Figure]:
+    """Turn a function that draws tables on a figure into one that takes the tables and returns a styled figure."""
+
+    def drawn(*tables: Tables.args, **named: Tables.kwargs) -> Figure:
+        with mpl.rc_context(_style()):
+            figure = Chart(figsize=(8, 3.6), layout="constrained")
+            draw(figure, *tables, **named)
+            for axes in figure.axes:
+                # Tick labels are made lazily, and would otherwise miss the style.
+                axes.tick_params(labelfontfamily=_style()["font.family"])
+                axes.get_xticklabels()
+                axes.get_yticklabels()
+        return figure
+
+    return drawn
 
 
 def label(text: object, most: int = 34) -> str:
@@ -97,13 +100,14 @@ def band(axes: Axes, x: Any, mean: Any, lower: Any, upper: Any, name: str) -> No
     axes.plot(x, mean, color=ESTIMATE, linewidth=1.6, label=name)
 
 
-def traces(figure: Figure, draws: Mapping[str, np.ndarray]) -> None:
+@chart
+def traces(figure: Figure, draws: pd.DataFrame) -> None:
     """Each quantity's chains, which should overlap like one band of noise."""
-    rows = -(-len(draws) // 2)
+    rows = -(-draws.shape[1] // 2)
     figure.set_size_inches(8, 0.5 + 1.4 * rows)
     for position, (name, values) in enumerate(draws.items(), start=1):
         axes = figure.add_subplot(rows, 2, position)
-        for chain, colour in zip(values.reshape(CHAINS, -1), SERIES, strict=False):
+        for chain, colour in zip(values.to_numpy().reshape(CHAINS, -1), SERIES, strict=False):
             axes.plot(chain, color=colour, linewidth=0.4, alpha=0.7)
         axes.set_title(label(name), fontsize=10)
     figure.supxlabel("Draw (one colour for each chain)", fontsize=10)

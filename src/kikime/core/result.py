@@ -1,35 +1,31 @@
 """What every result has: a headline, checks, plots, tables and a file."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from kikime.core import markup, saving
 from kikime.core.checks import Check, all_sound
-from kikime.core.csv_output import write_csv
-from kikime.core.staging import whole_folder
+from kikime.core.frozen import Frozen
+from kikime.core.posterior import for_arviz, summarise
+from kikime.core.writing import markup, saving
+from kikime.core.writing.csv_output import write_csv
+from kikime.core.writing.staging import whole_folder
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(ABC):
+class Result(Frozen, ABC):
     """`notes` say what was read, what was left out and how the fit ran."""
 
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            for array in value.values() if isinstance(value, dict) else [value]:
-                if isinstance(array, np.ndarray):
-                    array.flags.writeable = False
 
     @abstractmethod
     def _answer(self) -> str: ...
@@ -102,6 +98,7 @@ class Study(Result):
 
     simulated: bool
     truth: dict[str, float]
+    seed: int
 
     @property
     @abstractmethod
@@ -122,3 +119,24 @@ class Study(Result):
         """The summary, with a column of true values if the data is simulated."""
         summary = self.summary()
         return summary.assign(truth=pd.Series(self.truth, dtype=float)) if self.truth else summary
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BayesianStudy(Study):
+    """A study whose summary comes from posterior draws. `method` is "stan" or "fast", whichever made them."""
+
+    method: str
+
+    @property
+    @abstractmethod
+    def samples(self) -> Mapping[str, np.ndarray]:
+        """The draws of each summary row, chain after chain."""
+
+    @property
+    def draws(self) -> Any:
+        """The posterior, as ArviZ reads it."""
+        return for_arviz(self.samples)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The mean, the sd and the central interval of each quantity, in the user's units."""
+        return summarise(self.samples, level)

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from kikime.core import markup
 from kikime.core.bundled import bundled
 from kikime.core.errors import InputError, suggestion
 from kikime.core.result import Result, Study
+from kikime.core.writing import markup
 from kikime.report.page import highlighted
 
 

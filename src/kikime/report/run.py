@@ -12,8 +12,9 @@ import papermill
 from traitlets.config import Config
 
 from kikime.core.bundled import bundled
-from kikime.core.errors import InputError, require_choice
-from kikime.core.staging import whole_folder
+from kikime.core.errors import require_choice
+from kikime.core.writing.staging import whole_folder
+from kikime.report import relay
 from kikime.report.page import render
 
 _FILE_PARAMETERS = ("data", "pages", "items")
@@ -53,12 +54,14 @@ def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
             # Sockets in our private folder, since other users of the machine could listen on a TCP port.
             config=Config({"KernelManager": {"transport": "tcp" if sys.platform == "win32" else "ipc"}}),
             stderr_file=sys.stderr,
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"],
+            extra_arguments=[
+                "--IPKernelApp.log_level=CRITICAL",
+                "--HistoryManager.enabled=False",
+                f"--ext={relay.__name__}",
+            ],
         )
     except papermill.PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
-            raise InputError(error.evalue) from None
-        raise RuntimeError(f"{error.ename}: {error.evalue}") from error
+        raise relay.relayed(folder) or RuntimeError(f"{error.ename}: {error.evalue}") from error
 
 
 def _trim(notebook: Any, **keep: bool) -> None:

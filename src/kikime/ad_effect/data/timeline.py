@@ -1,0 +1,170 @@
+"""Lay the rows of a file on a regular timeline of days, weeks, months or plain periods."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kikime.core.errors import InputError, Option, as_list
+from kikime.core.frozen import Frozen
+from kikime.core.reading import values
+from kikime.core.reading.tables import Table
+from kikime.core.reading.times import one_time, times
+
+MOST_PERIODS = 20_000
+_DATE_NAMES = ("day", "week", "month", "ds", "time", "timestamp", "datetime", "日付", "年月日", "年月", "日時")
+_LIKE_A_DATE = re.compile(
+    r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d{4}[-/年]\d|\d\d?/\d{4}|(19|20)\d\d[01]\d[0-3]\d$"
+    r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ,.]+\d",
+    re.IGNORECASE,
+)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+@dataclass(frozen=True)
+class Timeline(Frozen):
+    """Each period runs from `starts` up to, but not including, `ends`: days since 1970, or period numbers."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    unit: str
+    dated: bool
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each period's first day, or its number."""
+        return self.starts.astype("datetime64[D]") if self.dated else self.starts
+
+    def name(self, position: int) -> str:
+        """One period, for a sentence."""
+        return str(self.labels[position]) if self.dated else f"period {self.starts[position]}"
+
+    def head(self, periods: int) -> "Timeline":
+        """The first periods alone."""
+        return Timeline(self.starts[:periods], self.ends[:periods], self.unit, self.dated)
+
+    def share(self, chosen: np.ndarray) -> np.ndarray:
+        """The part of each period that is covered, given a value for every entry of `days`."""
+        running = np.concatenate([[0], np.cumsum(chosen)])
+        return (running[self.ends - self.starts[0]] - running[self.starts - self.starts[0]]) / (self.ends - self.starts)
+
+    @property
+    def days(self) -> np.ndarray:
+        """Every day (or number) from the first period's start to the last one's end."""
+        return np.arange(self.starts[0], self.ends[-1])
+
+    def cover(self, ranges: Any, option: str) -> np.ndarray:
+        """The part of each period inside ranges such as "2026-03-01..2026-03-31", which include both ends."""
+        ranges = [re.sub(r"([A-Za-z] \d\d?),", r"\1", str(given)) for given in as_list(ranges)]
+        if len(ranges) == 2 and not any(".." in given for given in ranges):
+            raise InputError(
+                f"{option} has two bare dates. Write '{'..'.join(ranges)}' for the range between them, or "
+                f"'{','.join(ranges)}' for those two alone."
+            )
+        days = self.days
+        chosen = np.zeros(len(days), bool)
+        for text in (part.strip() for given in ranges for part in re.split(r"[,;]", given)):
+            first, dots, last = text.partition("..")
+            start = self._bounds(first, option)[0]
+            end = self._bounds(last if dots else first, option)[1] if last.strip() or not dots else max(days[-1], start)
+            if end < start:
+                raise InputError(f"{option} has the range {text!r}, which ends before it starts.")
+            chosen |= (days >= start) & (days <= end)
+        return self.share(chosen)
+
+    def _bounds(self, text: str, option: str) -> tuple[int, int]:
+        text = text.strip()
+        if not self.dated:
+            if not text.isdecimal():
+                raise InputError(
+                    f"{option} holds {text!r}, but the data has no dates. Name the date column with ",
+                    Option("date"),
+                    f", or give period numbers, such as '{self.starts[0]}..{self.starts[-1]}'.",
+                )
+            return int(text), int(text)
+        day = one_time(text, option).clock[0].astype("datetime64[D]")
+        whole_month = re.fullmatch(r"\d{4}[-/年]\d\d?月?", text)
+        length = pd.Timestamp(day).days_in_month if whole_month else 1
+        return int(day.astype(int)), int(day.astype(int)) + length - 1
+
+
+def date_column(table: Table, date: str | None) -> str | None:
+    """The column asked for. The default, "date", also finds one that holds dates under another name, or none."""
+    if date != "date" or table.find(date):
+        return None if date is None else table.column(date)
+    found = [
+        name
+        for name, cell in zip(table.cells.columns, table.cells.iloc[0], strict=True)
+        if isinstance(cell, pd.Period) or _LIKE_A_DATE.match(str(cell))
+    ]
+    if len(found) > 1:
+        raise InputError(f"Both {found[0]!r} and {found[1]!r} hold dates. Choose one with ", Option("date"), ".")
+    return found[0] if found else table.find(*_DATE_NAMES)
+
+
+def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, list[str]]:
+    """The timeline, each row's position on it, and notes on how it was made."""
+    if column is None:
+        _limit(table, None, np.arange(len(table)), len(table))
+        rows = np.arange(len(table))
+        return Timeline(rows, rows + 1, "period", False), rows, ["There are no dates, so rows are taken in order."]
+    if table.options.date_format is None and _is_numbered(table, column):
+        ticks, dated = values.filled_numbers(table, column, "every row needs a period number."), False
+        table.refuse(column, ticks % 1 != 0, "that is neither a date nor a whole period number.")
+        ticks = ticks.astype(np.int64)
+    else:
+        ticks, dated = times(table, column).clock.astype("datetime64[D]").astype(np.int64), True
+    gaps = np.diff(np.unique(ticks))
+    usual = int(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 1
+    monthly = dated and usual >= 28 and not (gaps % 7 == 0).all()
+    if monthly:
+        ticks = ticks.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+        step = int(np.gcd.reduce(ticks - ticks.min()))
+    else:
+        step = usual if not dated or usual % 7 == 0 else 1
+        off_beat = ticks % step != np.bincount(ticks % step).argmax()
+        table.refuse(column, off_beat, f"the other rows are {step} apart, and this one is out of step with them.")
+    position = (ticks - ticks.min()) // step
+    _limit(table, column, position, int(position.max()) + 1)
+    edges = ticks.min() + step * np.arange(position.max() + 2)
+    if monthly:
+        edges = edges.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    units = {1: "month", 3: "quarter", 12: "year"} if monthly else {1: "day", 7: "week"} if dated else {}
+    timeline = Timeline(edges[:-1], edges[1:], units.get(step, "period"), dated)
+    return _without_closed_days(timeline, position)
+
+
+def _is_numbered(table: Table, column: str) -> bool:
+    """Small numbers count periods or years; larger ones are dates such as 20260301."""
+    return bool(values.labels_of(table.cells[column].head(50)).levels.str.fullmatch(r"(\d{1,4}(\.\d+)?)?").all())
+
+
+def _limit(table: Table, column: str | None, position: np.ndarray, periods: int) -> None:
+    """Refuse a timeline that is too long, or that one far-off date has stretched."""
+    distinct = np.unique(position)
+    if column and len(distinct) > 2:
+        gaps = np.diff(distinct)
+        widest = int(gaps.argmax())
+        strays = distinct[: widest + 1] if widest < len(gaps) / 2 else distinct[widest + 1 :]
+        if periods > MOST_PERIODS >= len(distinct) or (len(strays) <= 2 and gaps[widest] > max(180, periods / 4)):
+            problem = f"that is {gaps[widest]:,} periods from the rest of the data. Is the year mistyped?"
+            table.refuse(column, np.isin(position, strays), problem)
+    if periods > MOST_PERIODS:
+        raise InputError(f"There are {periods:,} periods, and the limit is {MOST_PERIODS:,}. Sum them into weeks.")
+
+
+def _without_closed_days(timeline: Timeline, position: np.ndarray) -> tuple[Timeline, np.ndarray, list[str]]:
+    """A weekday that never has a row is a day the shop is shut, on which no campaign can add anything."""
+    weekday = (timeline.starts + 3) % 7
+    is_open = np.isin(weekday, weekday[position])
+    if timeline.unit != "day" or len(timeline) < 28 or is_open.all():
+        return timeline, position, []
+    closed = ", ".join(_WEEKDAYS[day] for day in np.unique(weekday[~is_open]))
+    note = f"No row falls on {closed}: these {(~is_open).sum():,} days are taken as closed, and no lift is counted."
+    kept = Timeline(timeline.starts[is_open], timeline.ends[is_open], "day", True)
+    return kept, np.cumsum(is_open)[position] - 1, [note]

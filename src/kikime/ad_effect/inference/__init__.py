@@ -1,0 +1,1 @@
+"""Draws from the posterior, by either method, and the checks on them."""

@@ -1,0 +1,1 @@
+"""What is assumed about sales: the equations and their priors."""

@@ -1,0 +1,165 @@
+"""The ad-effect figures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from kikime.core import plotting
+from kikime.core.plotting import ACCENT, DATA, ESTIMATE, SERIES, TRUTH, chart, label, legend_below
+
+_ALL = slice(None)
+
+
+class Periods(NamedTuple):
+    """The table of periods, with `true_level` and `true_effect` if they are known, and the words for its axes."""
+
+    table: pd.DataFrame
+    sales_name: str
+    unit: str
+
+    @property
+    def exposure(self) -> dict[str, np.ndarray]:
+        """Each campaign's exposure, by its name."""
+        return {name[9:-1]: self.table[name].to_numpy() for name in self.table if name.startswith("exposure[")}
+
+
+def _near_campaigns(periods: Periods) -> slice:
+    on = np.flatnonzero(np.any(list(periods.exposure.values()), axis=0))
+    margin = max(7, (on[-1] - on[0]) // 2)
+    return slice(max(0, on[0] - margin), on[-1] + margin + 1)
+
+
+def _panel(axes: Axes, periods: Periods, title: str, part: slice) -> np.ndarray:
+    """Title the axes, shade the campaigns, and return the x values."""
+    x = periods.table.iloc[part, 0].to_numpy()
+    edges = np.append(x, x[-1] + (x[-1] - x[-2])).astype("datetime64[h]" if x.dtype.kind == "M" else float)
+    edges = edges - (edges[1] - edges[0]) / 2
+    for position, (name, exposure) in enumerate(periods.exposure.items()):
+        flights = np.flatnonzero(np.diff(exposure[part] > 0, prepend=False, append=False)).reshape(-1, 2)
+        for start, end in flights if not exposure.all() else ():
+            colour = SERIES[position % len(SERIES)]
+            shown = f"{label(name, 24)} on"
+            axes.axvspan(edges[start], edges[end], color=colour, alpha=0.16, linewidth=0, label=shown)
+    axes.set(title=title, xlim=edges[[0, -1]])
+    plotting.thousands(axes.yaxis)
+    return x
+
+
+def _curve(axes: Axes, periods: Periods, x: np.ndarray, part: slice, column: str, name: str) -> None:
+    rows = periods.table.iloc[part]
+    plotting.band(axes, x, rows[column], rows[f"{column}_lower"], rows[f"{column}_upper"], name)
+    if "true_effect" in rows:
+        level, effect = periods.table[["true_level", "true_effect"]].to_numpy().T
+        known = {"baseline": level, "fitted": level + effect, "lift": effect, "cumulative": np.nancumsum(effect)}
+        if column in known:
+            axes.plot(x, known[column][part], color=TRUTH, linewidth=1.5, linestyle="--", label="Truth")
+
+
+def _sales(axes: Axes, periods: Periods, x: np.ndarray, part: slice) -> None:
+    sales, aside = periods.table["sales"].to_numpy()[part], periods.table["set_aside"].to_numpy()[part]
+    style: dict[str, Any] = {"marker": ".", "markersize": 3} if len(x) < 200 or np.isnan(sales).any() else {}
+    axes.plot(x, sales, color=DATA, linewidth=0.7, label="Actual", **style)
+    if aside.any():
+        axes.plot(x[aside], sales[aside], "x", color=ACCENT, label="Set aside")
+    axes.set_ylabel(label(periods.sales_name, 24))
+
+
+def _against_sales(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL) -> None:
+    x = _panel(axes, periods, title, part)
+    _sales(axes, periods, x, part)
+    _curve(axes, periods, x, part, column, "Estimate")
+
+
+def _lift(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL) -> None:
+    x = _panel(axes, periods, title, part)
+    axes.axhline(0, color="black", linewidth=0.6)
+    _curve(axes, periods, x, part, column, "Estimate")
+    axes.set_ylabel("Added")
+
+
+@chart
+def overview(figure: Figure, periods: Periods) -> None:
+    """Sales against the baseline, and the gap between them added up."""
+    figure.set_size_inches(8, 4.4)
+    top, bottom = figure.subplots(2, sharex=True)
+    part = _near_campaigns(periods)
+    _against_sales(top, periods, "Actual sales, and the estimate with no campaign", "baseline", part)
+    _lift(bottom, periods, "Added so far", "cumulative", part)
+    legend_below(figure)
+
+
+@chart
+def data(figure: Figure, periods: Periods) -> None:
+    """Sales, with the campaigns shaded."""
+    axes = figure.subplots()
+    _sales(axes, periods, _panel(axes, periods, "Sales and campaigns", _ALL), _ALL)
+    legend_below(figure)
+
+
+@chart
+def level(figure: Figure, periods: Periods) -> None:
+    """The level with its cycles and controls: sales without the campaigns."""
+    _against_sales(figure.subplots(), periods, "The level: sales with no campaign", "baseline")
+    legend_below(figure)
+
+
+@chart
+def fit(figure: Figure, periods: Periods) -> None:
+    """Level plus effect, against the data."""
+    _against_sales(figure.subplots(), periods, "Level plus effect, against actual sales", "fitted")
+    legend_below(figure)
+
+
+@chart
+def effect(figure: Figure, periods: Periods) -> None:
+    """What all campaigns added in each period."""
+    _lift(figure.subplots(), periods, f"Added in each {periods.unit}", "lift")
+    legend_below(figure)
+
+
+@chart
+def zoom(figure: Figure, periods: Periods) -> None:
+    """Each campaign's effect, close up."""
+    names = list(periods.exposure)
+    figure.set_size_inches(8, 1.6 + 2 * len(names))
+    for axes, name in zip(figure.subplots(len(names), sharex=True, squeeze=False).ravel(), names, strict=True):
+        title = f"Added by {label(name)} in each {periods.unit}"
+        _lift(axes, periods, title, f"lift[{name}]" if len(names) > 1 else "lift", _near_campaigns(periods))
+    legend_below(figure)
+
+
+@chart
+def cumulative(figure: Figure, periods: Periods) -> None:
+    """The lift, added up."""
+    _lift(figure.subplots(), periods, "Added so far", "cumulative", _near_campaigns(periods))
+    legend_below(figure)
+
+
+def trace(draws: pd.DataFrame) -> Figure:
+    """The chains of the lift and of the scales."""
+    return plotting.traces(draws.filter(regex=r"^(lift$|sd_|burst_time\[|carryover\[)").iloc[:, :12])
+
+
+@chart
+def placebo(figure: Figure, trials: pd.DataFrame, real: tuple[float, ...]) -> None:
+    """Pretend campaigns' lifts beside the real one's."""
+    axes = figure.subplots()
+    figure.set_size_inches(8, 1.5 + 0.27 * len(trials))
+    names = [*(f"Pretend, from {start}" for start in trials["start"]), "The real campaign"]
+    mean, lower, upper = np.vstack([trials[["mean", "lower", "upper"]], real]).T
+    plotting.interval_rows(axes, names, mean, lower, upper, [DATA] * len(trials) + [ESTIMATE])
+    axes.set(title="Pretend campaigns should straddle zero", xlabel="Lift, with its 95% interval")
+
+
+OVER_TIME = {
+    "overview": overview,
+    "data": data,
+    "level": level,
+    "effect": effect,
+    "zoom": zoom,
+    "fit": fit,
+    "cumulative": cumulative,
+}

@@ -1,0 +1,1 @@
+"""From an analytics export to binomial cells. Nothing after this folder sees the table."""

@@ -1,0 +1,109 @@
+"""The four session covariates that exports hold only indirectly: desktop, returning, holiday and daytime."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from kikime.bounce_rate.data import names
+from kikime.core.errors import InputError, Option
+from kikime.core.frozen import Frozen
+from kikime.core.reading import values
+from kikime.core.reading.calendars import public_holidays
+from kikime.core.reading.tables import Table
+from kikime.core.reading.times import times
+
+DERIVED = ("holiday", "desktop", "daytime", "returning")
+_UNKNOWN = ["", "(not set)", "(other)", "unknown"]
+_TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)? ?([ap]m)?"
+_DESKTOP = ["desktop", "pc", "laptop", "computer", "デスクトップ", "パソコン"]
+_NEW = ["new", "new visitor", "新規", "新規ユーザー"]
+_RETURNING = ["returning", "established", "returning visitor", "returningcustomer", "既存", "リピーター"]
+
+
+@dataclass(frozen=True)
+class Clock(Frozen):
+    """The user's options about time."""
+
+    column: str | None
+    timezone: str | None
+    holidays: str | None
+
+
+class NeedsTimezone(InputError):
+    """The times are UTC, and nothing says where the site's visitors are."""
+
+
+def derive(table: Table, wanted: list[str], clock: Clock) -> dict[str, np.ndarray]:
+    """Those of the wanted covariates that the table can supply, as 1, 0, or NaN where a row does not say."""
+    found = {}
+    if "desktop" in wanted and (column := table.find(*names.DEVICE)):
+        device = values.folded(table, column)
+        found["desktop"] = np.where(device.levels.isin(_UNKNOWN), np.nan, device.levels.isin(_DESKTOP))[device.codes]
+    if "returning" in wanted and (column := table.find(*names.VISITOR)):
+        visitor = values.folded(table, column)
+        table.refuse(
+            column,
+            visitor.where(~visitor.levels.isin(_NEW + _RETURNING + _UNKNOWN)),
+            "that is neither new nor returning.",
+        )
+        found["returning"] = np.where(visitor.levels.isin(_UNKNOWN), np.nan, visitor.levels.isin(_RETURNING))[
+            visitor.codes
+        ]
+    elif "returning" in wanted and (column := table.find(*names.SESSION_NUMBER)):
+        found["returning"] = np.sign(values.numbers(table, column, whole=True).clip(1) - 1)
+    if "holiday" in wanted or "daytime" in wanted:
+        found |= {name: flags for name, flags in _from_time(table, clock).items() if name in wanted}
+    return found
+
+
+def _from_time(table: Table, clock: Clock) -> dict[str, np.ndarray]:
+    """From a column of times, or from one of dates and one of hours."""
+    column, hour_column = (
+        table.column(clock.column) if clock.column else table.find(*names.TIME),
+        table.find(*names.HOUR),
+    )
+    for name in filter(None, [column, table.find(*names.TIME)]):
+        if re.fullmatch(_TIME_OF_DAY, str(table.cells[name].iloc[0]).lower()):
+            column, hour_column = table.find(*names.DATE) if name == column else column, name
+    found, hour = {}, _hours(table, hour_column) if hour_column else None
+    if column and (known := _is_known(table, column)).any():
+        stamps = times(table if known.all() else table.take(known), column)
+        at_midnight = (stamps.clock == stamps.clock.astype("datetime64[D]")).all()
+        is_dates = at_midnight and (
+            hour is not None or not re.search(r":|\d{9}", str(table.cells[column][known].iloc[0]))
+        )
+        if stamps.is_utc and clock.timezone is None and not is_dates:
+            raise NeedsTimezone(
+                f"Column {column!r} holds UTC or Unix times, and holiday and daytime need the local time. "
+                "Give the site's zone, as in ",
+                Option("timezone", "Asia/Tokyo"),
+                ".",
+            )
+        local = stamps.clock if is_dates else stamps.local(clock.timezone)
+        days = local.astype("datetime64[D]")
+        is_public = public_holidays(days, clock.holidays) if clock.holidays else False
+        found["holiday"] = np.full(len(table), np.nan)
+        found["holiday"][known] = ~np.is_busday(days) | is_public
+        if not is_dates:
+            hour = np.full(len(table), np.nan)
+            hour[known] = (local - days) / np.timedelta64(1, "h")
+    if hour is not None:
+        found["daytime"] = np.where(np.isnan(hour), np.nan, (hour >= 12) & (hour < 18))
+    return found
+
+
+def _hours(table: Table, column: str) -> np.ndarray:
+    """Whole hours from 15, "15:05" or "3:05 PM"."""
+    text = values.folded(table, column)
+    found = [re.fullmatch(r"(\d\d?)(?:[:.][\d:]+)? ?([ap]m)?", level) for level in text.levels]
+    hours = np.array([np.nan if not m else int(m[1]) % 12 + 12 * (m[2] == "pm") if m[2] else int(m[1]) for m in found])
+    table.refuse(column, ~(hours <= 24)[text.codes] & _is_known(table, column), "that is not an hour or a time of day.")
+    return hours[text.codes]
+
+
+def _is_known(table: Table, column: str) -> np.ndarray:
+    """GA4 rolls rare rows up into "(other)", in every column."""
+    if table.cells[column].dtype.kind in "iufM":
+        return np.ones(len(table), bool)
+    return ~table.cells[column].isin(["(not set)", "(other)"]).to_numpy()

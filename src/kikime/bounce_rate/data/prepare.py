@@ -1,0 +1,162 @@
+"""From an export to checked cells."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kikime.bounce_rate.data import names
+from kikime.bounce_rate.data.cells import Cells, distinct_rows
+from kikime.bounce_rate.data.covariates import Recipe, follow, keeping, plan
+from kikime.bounce_rate.data.derived import Clock
+from kikime.bounce_rate.data.exports import against_total, read_export, refuse_double_counting
+from kikime.bounce_rate.data.groups import find_groups, group_column, group_labels, pair_codes
+from kikime.bounce_rate.data.outcome import Counts, count_events
+from kikime.core.checks import Check
+from kikime.core.collinear import first_dependent
+from kikime.core.errors import InputError, as_list, quoted, require_at_most
+from kikime.core.reading import Data, Read
+from kikime.core.reading.tables import Table, for_side_table, read_table
+from kikime.core.reading.values import Labels
+from kikime.core.text import count
+
+MOST_LEVELS = 500_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The cells, and the way back to the rows: `counts` and `cell_of_row` have one entry for each row.
+
+    `truth` is None unless the data is simulated.
+    """
+
+    cells: Cells
+    counts: Counts
+    cell_of_row: np.ndarray
+    recipe: Recipe
+    group_columns: dict[str, str]
+    checks: tuple[Check, ...]
+    notes: list[str]
+    truth: dict[str, float] | None
+
+
+def prepare(
+    data: Data,
+    *,
+    outcome: str | None,
+    trials: str | None,
+    outcome_kind: str | None,
+    groups: Any,
+    covariates: Any,
+    categorical: Any,
+    pages: Data | None,
+    clock: Clock,
+    read: Read,
+) -> Prepared:
+    """Read the export, count the events, find the groups and the covariates, and sum alike rows."""
+    groups, covariates = (None if given is None else as_list(given) for given in (groups, covariates))
+    table, completeness = read_export(data, read, [outcome, trials, *(groups or []), *(covariates or [])])
+    page_table = None if pages is None else read_table(pages, for_side_table(read), [*(groups or []), *names.PAGE])
+    clock = replace(clock, column=clock.column and table.column(clock.column))
+    counts = count_events(table, outcome, trials, outcome_kind)
+    notes = [*table.notes, *(page_table.notes if page_table else ()), counts.note]
+    if counts.event.harmful:
+        refuse_double_counting(table)
+    checks = completeness + against_total(table, counts.trials_column, counts.trials.sum())
+    if not (used := counts.trials > 0).all():
+        notes.append(f"Left out {count(int((~used).sum()), 'row')} with no {counts.event.trials_name}.")
+        table, counts = table.take(used), replace(counts, events=counts.events[used], trials=counts.trials[used])
+
+    group_columns, interactions = find_groups(table, groups)
+    labels = {group: group_labels(table, column) for group, column in group_columns.items()}
+    recipe, columns = plan(
+        table, labels, covariates=covariates, categorical=categorical, pages=page_table, clock=clock, notes=notes
+    )
+    if counts.outcome_column in [*group_columns.values(), *(table.find(each.name) for each in recipe.covariates)]:
+        raise InputError(f"Column {counts.outcome_column!r} is the outcome, so it cannot explain it too.")
+    labels = _worth_fitting(labels, group_columns, counts, notes)
+
+    # The largest group first, which is the order that the fit needs.
+    by_size = sorted(labels, key=lambda group: -len(labels[group].levels))
+    cell_of_row, example = distinct_rows([*(labels[group].codes for group in by_size), *columns.values()], len(table))
+    columns = _informative(
+        {name: column[example] for name, column in columns.items()}, recipe, table, covariates is None, notes
+    )
+    cells = Cells(
+        trials=np.bincount(cell_of_row, counts.trials),
+        events=np.bincount(cell_of_row, counts.events),
+        covariates=np.array(list(columns.values()), dtype=float).reshape(len(columns), len(example)).T,
+        columns=tuple(columns),
+        codes={group: found.codes[example] for group, found in labels.items()},
+        levels={group: pd.Index(found.levels) for group, found in labels.items()},
+        parents={},
+    )
+    for name, parents in interactions.items():
+        if set(parents) <= set(labels):
+            cells = cells.with_interaction(name, parents)
+    group_columns = {group: group_columns[group] for group in labels}
+    truth = dict(table.cells.attrs.get("truth", {})) if table.find("true_page_deviation") else None
+    return Prepared(cells, counts, cell_of_row, keeping(recipe, list(columns)), group_columns, checks, notes, truth)
+
+
+def new_rows(
+    data: Data, read: Read, cells: Cells, recipe: Recipe, groups: dict[str, str]
+) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+    """Rows to predict: the distinct ones' covariates and level codes (-1 if unknown), and each row's place in them."""
+    table, _ = read_export(data, read, [*groups.values(), *cells.columns])
+    labels = {group: group_labels(table, group_column(table, column, group)) for group, column in groups.items()}
+    columns = follow(table, recipe, labels)
+    codes = {group: cells.levels[group].get_indexer(found.levels)[found.codes] for group, found in labels.items()}
+    position, example = distinct_rows([*codes.values(), *columns.values()], len(table))
+    codes = {group: values[example] for group, values in codes.items()}
+    for name, parents in cells.parents.items():
+        codes[name] = cells.levels[name].get_indexer(pair_codes(parents, codes, cells.sizes))
+    covariates = np.array([columns[name][example] for name in cells.columns], dtype=float)
+    return covariates.reshape(-1, len(example)).T, codes, position
+
+
+def _worth_fitting(
+    labels: dict[str, Labels], columns: dict[str, str], counts: Counts, notes: list[str]
+) -> dict[str, Labels]:
+    kept = {}
+    for group, found in labels.items():
+        require_at_most(len(found.levels), MOST_LEVELS, f"levels of {group!r}", "Is it an id? Merge the rare ones.")
+        if len(found.levels) == 1:
+            notes.append(f"Left out the group {group!r}, which has only one level.")
+            continue
+        kept[group] = found
+        notes.append(f"The group {group!r} has {len(found.levels):,} levels, from column {columns[group]!r}.")
+        if (placeholder := found.levels.isin(names.NOT_A_LEVEL)).any():
+            share = counts.trials[found.where(placeholder)].sum() / counts.trials.sum()
+            notes.append(
+                f"In {group!r}, {quoted(found.levels[placeholder])} hold {share:.1%} of the "
+                f"{counts.event.trials_name}. They are fitted, but kept out of rankings."
+            )
+    return kept
+
+
+def _informative(
+    columns: dict[str, np.ndarray], recipe: Recipe, table: Table, found_by_name: bool, notes: list[str]
+) -> dict[str, np.ndarray]:
+    """Leave out constant columns, and collinear ones that kikime derived unasked. Refuse other collinear ones."""
+    constant = [name for name, column in columns.items() if column.min() == column.max()]
+    constant += [each.name for each in recipe.covariates if not each.columns]
+    notes.extend(f"Left out the covariate {name!r}, which is constant." for name in constant)
+    columns = {name: column for name, column in columns.items() if name not in constant}
+    unasked = {
+        name
+        for each in recipe.covariates
+        for name in each.columns
+        if not table.find(each.name) and name not in recipe.pages and (found_by_name or name != each.name)
+    }
+    while found := first_dependent(columns, columns):
+        name, others = found
+        if name not in unasked:
+            raise InputError(
+                f"Covariate {name!r} follows exactly from {quoted(others)}, so their effects cannot be told apart. "
+                "Leave one out."
+            )
+        notes.append(f"Left out the covariate {name!r}, which follows from {quoted(others)}.")
+        del columns[name]
+    return columns

@@ -1,0 +1,1 @@
+"""The hierarchical logit: its design, its priors and its linear algebra."""

@@ -1,0 +1,1 @@
+"""What the user holds: answers, tables, plots and the saved form."""

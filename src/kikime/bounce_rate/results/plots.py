@@ -1,0 +1,118 @@
+"""The bounce-rate figures."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from kikime.core import plotting
+from kikime.core.plotting import ACCENT, DATA, ESTIMATE, TRUTH, chart, label, legend_below, traces
+from kikime.core.text import amount
+
+__all__ = ["calibration", "coefficients", "points", "ranking", "rates", "roc", "traces"]
+
+_MOST_DRIVERS = 25
+
+
+@chart
+def ranking(figure: Figure, worst: pd.DataFrame, event: str, harmful: bool) -> None:
+    """The top of a ranking."""
+    axes = figure.subplots()
+    figure.set_size_inches(8, 1.1 + 0.26 * max(len(worst), 3))
+    plotting.interval_rows(axes, worst.index, worst["excess"], worst["lower"], worst["upper"])
+    harm = f"{'Extra' if harmful else 'Missing'} {label(event)}"
+    axes.set(
+        title="Where there is most to gain",
+        xlabel=f"{harm} against a typical {label(worst.index.name)}, with 95% interval",
+    )
+
+
+@chart
+def rates(figure: Figure, table: pd.DataFrame, overall: float) -> None:
+    """Raw against shrunken rates."""
+    axes = figure.subplots()
+    figure.set_size_inches(8, 4.2)
+    size = 6 + 250 * np.sqrt(table["sessions"] / table["sessions"].max())
+    axes.axline((overall,) * 2, slope=1, color=DATA, linewidth=0.8, label="No shrinkage")
+    axes.scatter(
+        table["raw_rate"],
+        table["rate"],
+        s=size,
+        color=ESTIMATE,
+        alpha=0.4,
+        linewidth=0,
+        label=f"One {label(table.index.name)} (larger: more traffic)",
+    )
+    axes.set(
+        title="Raw rates with little traffic are pulled towards the rest", xlabel="Raw rate", ylabel="Shrunken rate"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    legend_below(figure)
+
+
+def _drivers(effects: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The strongest drivers, and labels that say what step each is measured over."""
+    effects = effects.loc[(effects["points"] * effects["usual_step"]).abs().nlargest(_MOST_DRIVERS).index]
+    return effects, [
+        label(name, 28) + f" (+{amount(step)})" * (step != 1) for name, step in effects["usual_step"].items()
+    ]
+
+
+@chart
+def coefficients(
+    figure: Figure, draws: pd.DataFrame, effects: pd.DataFrame, sds: list[str], truth: Mapping[str, float]
+) -> None:
+    """Violins of the coefficients and the groups' sds."""
+    effects, labels = _drivers(effects)
+    steps = effects["usual_step"].to_dict() | dict.fromkeys(sds, 1) or {"intercept": 1}
+    axes = figure.subplots()
+    figure.set_size_inches(8, 1.3 + 0.36 * len(steps))
+    samples = pd.DataFrame({row: draws[name] * step for row, (name, step) in enumerate(steps.items())})
+    sns.violinplot(
+        samples, orient="h", ax=axes, color=ESTIMATE, alpha=0.45, inner=None, linewidth=0, density_norm="width"
+    )
+    if known := {row: truth[name] * steps[name] for row, name in enumerate(steps) if name in truth}:
+        axes.plot(list(known.values()), list(known), "D", color=TRUTH, markeredgecolor="white", label="Truth")
+        legend_below(figure)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_yticks(range(len(steps)), [*labels, *map(label, list(steps)[len(labels) :])])
+    axes.set(title="What the data says about each parameter", xlabel="Log-odds")
+
+
+@chart
+def points(figure: Figure, effects: pd.DataFrame, rate: str) -> None:
+    """Each driver in percentage points."""
+    effects, labels = _drivers(effects)
+    axes, scaled = figure.subplots(), effects.mul(effects["usual_step"], axis=0)
+    figure.set_size_inches(8, 1.1 + 0.3 * max(len(effects), 2))
+    plotting.interval_rows(axes, labels, scaled["points"], scaled["points_lower"], scaled["points_upper"])
+    axes.set(title=f"How each driver moves the {label(rate)}", xlabel="Percentage points, with 95% interval")
+
+
+@chart
+def roc(figure: Figure, curves: Mapping[str, np.ndarray], auc: pd.Series) -> None:
+    """ROC curves on held-out sessions."""
+    axes = figure.subplots()
+    figure.set_size_inches(8, 4.2)
+    axes.plot([0, 1], [0, 1], color=DATA, linewidth=0.8, label="Chance")
+    for (name, curve), colour in zip(curves.items(), (ESTIMATE, ACCENT), strict=True):
+        axes.plot(*curve, color=colour, label=f"{name.capitalize()}: AUC {auc[name]:.3f}")
+    axes.set(title="ROC on held-out sessions", xlabel="False positive rate", ylabel="True positive rate", aspect=1)
+    legend_below(figure)
+
+
+@chart
+def calibration(figure: Figure, tables: Mapping[str, pd.DataFrame], overall: float) -> None:
+    """Predicted against observed rates on held-out sessions."""
+    axes = figure.subplots()
+    axes.axline((overall,) * 2, slope=1, color=DATA, linewidth=0.8, label="Perfect")
+    for (name, table), colour in zip(tables.items(), (ESTIMATE, ACCENT), strict=True):
+        axes.plot(table["predicted"], table["observed"], "o-", color=colour, label=name.capitalize())
+    axes.set(title="Calibration on held-out sessions, in tenths", xlabel="Predicted rate", ylabel="Observed rate")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    legend_below(figure)

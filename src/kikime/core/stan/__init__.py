@@ -1,0 +1,1 @@
+"""Running Stan, and choosing between it and the fast method."""

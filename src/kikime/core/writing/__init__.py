@@ -1,0 +1,1 @@
+"""What leaves kikime: saved results, CSV and HTML."""

@@ -1,0 +1,1 @@
+"""The model that picks the next article: taste and freshness."""

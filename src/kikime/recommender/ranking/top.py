@@ -1,0 +1,67 @@
+"""Each reader's best unread articles, in bounded memory."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kikime.core.compiled import kernel, one_blas_thread
+
+_READERS, _ARTICLES = 512, 256  # A block of scores stays in the processor's cache.
+
+
+def top_articles(
+    readers: np.ndarray, articles: np.ndarray, bias: np.ndarray, read: csr_array, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `n` highest of readers @ articles.T + bias in each row, and their scores. A short list ends in -1.
+
+    Articles are taken in blocks, the most promising first. A reader skips any block that cannot beat their list.
+    `bias` is each article's own score, or minus infinity for one that may not be listed.
+    """
+    length, reach = (np.sqrt(np.einsum("ij,ij->i", factors, factors)) for factors in (articles, readers))
+    order = np.flatnonzero(np.isfinite(bias))
+    order = order[np.argsort(-(bias + length * reach.mean())[order], kind="stable")]
+    articles, length, bias = articles[order], length[order], bias[order].astype(np.float32)
+    read = read[:, order].sorted_indices()
+    best, scores = np.full((len(readers), n), -1, np.int32), np.full((len(readers), n), -np.inf, np.float32)
+    blocks = [slice(start, start + _ARTICLES) for start in range(0, len(order), _ARTICLES)]
+    ceilings = [(length[block].max(), bias[block].max()) for block in blocks]
+    with one_blas_thread():
+        for first in range(0, len(readers), _READERS):
+            rows = slice(first, first + _READERS)
+            for block, (longest, highest) in zip(blocks, ceilings, strict=True):
+                contenders = first + np.flatnonzero(reach[rows] * longest + highest > scores[rows, -1])
+                if len(contenders):
+                    products = readers[contenders] @ articles[block].T
+                    _insert(products, bias[block], block.start, contenders, read.indptr, read.indices, best, scores)
+    return np.append(order, -1)[best], scores
+
+
+@kernel
+def _insert(
+    products: np.ndarray,
+    bias: np.ndarray,
+    offset: int,
+    rows: np.ndarray,
+    read_starts: np.ndarray,
+    read: np.ndarray,
+    best: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Insert each unread article that beats the end of a reader's sorted list."""
+    for at, row in enumerate(rows):
+        bar, better = scores[row, -1], 0
+        for j in range(len(bias)):
+            better += products[at, j] + bias[j] > bar
+        if better == 0:
+            continue
+        own = read[read_starts[row] : read_starts[row + 1]]
+        for article in own[np.searchsorted(own, offset) : np.searchsorted(own, offset + len(bias))]:
+            products[at, article - offset] = -np.inf
+        for j in range(len(bias)):
+            score = products[at, j] + bias[j]
+            if score > bar:
+                place = scores.shape[1] - 1
+                while place > 0 and scores[row, place - 1] < score:
+                    scores[row, place], best[row, place] = scores[row, place - 1], best[row, place - 1]
+                    place -= 1
+                scores[row, place], best[row, place] = score, offset + j
+                bar = scores[row, -1]

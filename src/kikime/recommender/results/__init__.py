@@ -1,0 +1,1 @@
+"""What the user holds: lists, predictions, the backtest, plots and the saved form."""

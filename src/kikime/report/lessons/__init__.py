@@ -1,0 +1,1 @@
+"""What each notebook computes beside its fit, with sentences computed from it."""

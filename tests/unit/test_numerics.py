@@ -1,0 +1,81 @@
+"""Each hand-written numerical routine, against a plain version."""
+
+import numpy as np
+import pytest
+from scipy import differentiate, optimize, special, stats
+
+from kikime.bounce_rate.data.cells import distinct_rows
+from kikime.bounce_rate.inference import scales
+from kikime.bounce_rate.inference.draws import latin_hypercube
+from kikime.bounce_rate.results.comparison import area, roc
+from kikime.core.compiled import kernel
+from kikime.recommender.ranking import freshness
+from kikime.recommender.ratings import simd
+
+
+def test_the_latin_hypercube_has_scipys_strata_in_independent_orders():
+    ours = latin_hypercube((400, 3), np.random.default_rng(0))
+    plain = special.ndtri(stats.qmc.LatinHypercube(3, scramble=False, seed=0).random(400))
+    np.testing.assert_allclose(np.sort(ours, axis=0), np.sort(plain, axis=0))
+    assert np.abs(np.corrcoef(ours.T) - np.eye(3)).max() < 4 / np.sqrt(400)
+
+
+def test_newton_steps_find_scipys_mode_and_hessian():
+    def density(x):
+        return 30 * x[0] + 12 * x[1] - 20 * np.exp(x[0]) - 9 * np.exp(x[1]) - 4 * (x[0] - x[1]) ** 2
+
+    found = scales.Laplace(np.array([-2.0, 1.0]), np.eye(2))
+    for _ in range(12):
+        found = scales.newton_step(density, found.mode)
+    mode = optimize.minimize(lambda x: -density(x), [0, 0]).x
+    np.testing.assert_allclose(found.mode, mode, atol=1e-3)
+    np.testing.assert_allclose(found.cov, np.linalg.inv(-differentiate.hessian(density, mode).ddf), rtol=1e-2)
+
+
+def test_the_softmax_regression_matches_scipy():
+    rng, size = np.random.default_rng(0), len(freshness.TERMS)
+    terms, taste = rng.normal(size=(30, size - 1)), rng.normal(size=(200, 30)).astype(np.float32)
+    features = np.dstack([np.broadcast_to(terms, (200, 30, size - 1)), taste])
+    picked = (features @ rng.normal(0, 0.5, size) + rng.gumbel(size=(200, 30))).argmax(axis=1)
+    chosen = features[np.arange(200), picked].sum(axis=0)
+
+    def loss(weights):
+        prior = np.sum((weights - freshness.PRIOR_WEIGHTS) ** 2) / 2
+        return special.logsumexp(features @ weights, axis=1).sum() - chosen @ weights + prior
+
+    weights, sds, settled = freshness.learn([freshness.Choices(terms, taste, np.zeros_like(taste), chosen)])
+    mode = optimize.minimize(loss, np.zeros(size)).x
+    hessian = optimize.approx_fprime(mode, lambda at: optimize.approx_fprime(at, loss, 1e-4), 1e-4)
+    assert settled
+    assert (np.abs(weights - mode) < 0.15 * sds).all()
+    np.testing.assert_allclose(sds, np.sqrt(np.diag(np.linalg.inv(hessian))), rtol=0.02)
+
+
+@pytest.mark.parametrize("width", [16, 48])
+def test_vector_instructions_match_numpy(width):
+    @kernel
+    def run(table, out, gram):
+        simd.add_scaled(out, 1, np.float32(0.5), table, 2)
+        simd.gram_tile(gram, 3, table, 7)
+        return simd.dot(table, 0, table, 4)
+
+    table = np.random.default_rng(0).standard_normal((9, width), np.float32)
+    out, gram = np.ones((2, width), np.float32), np.zeros((width, width), np.float32)
+    assert run(table, out, gram) == pytest.approx(table[0] @ table[4], rel=1e-5)
+    np.testing.assert_allclose(out, [np.ones(width), 1 + table[2] / 2], atol=1e-6)
+    np.testing.assert_allclose(gram[3 : 3 + simd.TILE], (table[:7].T @ table[:7])[3 : 3 + simd.TILE], atol=1e-5)
+
+
+def test_distinct_rows_match_numpy():
+    rows = np.random.default_rng(0).integers(-2, 3, (500, 3))
+    number, example = distinct_rows([rows[:, 0], rows[:, 1] / 2, rows[:, 2]], len(rows))
+    distinct, inverse = np.unique(rows, axis=0, return_inverse=True)
+    np.testing.assert_array_equal(number, inverse.ravel())
+    np.testing.assert_array_equal(rows[example], distinct)
+
+
+def test_the_auc_is_the_mann_whitney_statistic():
+    rng = np.random.default_rng(0)
+    rate, events, others = rng.integers(10, size=40) / 10, rng.poisson(3, 40), rng.poisson(2, 40)
+    wins = stats.mannwhitneyu(np.repeat(rate, events), np.repeat(rate, others)).statistic
+    assert area(roc(rate, events, others)) == pytest.approx(wins / events.sum() / others.sum())
