@@ -36,7 +36,7 @@ lint: $(READY) ## Check style, types, the direction of imports and the size of f
 	@find src -name '*.py' | xargs -n 1 dirname | sort | uniq -c | awk '$$1 > 12 {print $$2, "holds over 12 source files"; bad = 1} END {exit bad}'
 
 test: lint ## Lint, then run the unit, recovery and end-to-end tests
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab notebooks

@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from contenders import CONTROLS, DRIVERS
+from contenders import DRIVERS
 from recommender_scenarios import last_fifth, movielens, ndcg, power_law_log
+from sales_designs import long_series
 
 from kikime import ad_effect, bounce_rate
 from kikime.bounce_rate.simulate import COEFFICIENTS
@@ -35,17 +36,6 @@ class Case:
     accuracy: Callable[[pd.DataFrame, Any], str]
     contenders: dict[str, tuple[str, dict[str, Any]]]
     fits: int = 1
-
-
-def long_series() -> pd.DataFrame:
-    frames = []
-    for seed in range(SERIES):
-        rng = np.random.default_rng(seed)
-        frame = ad_effect.simulate(seed=seed, periods=3650, start=3500)
-        frame[CONTROLS] = rng.normal(size=(3650, 5)) + rng.normal(0, 0.3, (3650, 5)).cumsum(axis=0)
-        frame["sales"] += 100 + frame[CONTROLS] @ rng.normal(size=5) + np.resize(rng.normal(0, 3, 7), 3650)
-        frames.append(frame.assign(series=seed))
-    return pd.concat(frames)
 
 
 def lift_error(data: pd.DataFrame, lifts: list[float]) -> str:
@@ -86,18 +76,15 @@ def cases() -> Iterator[Case]:
         },
         fits=3,
     )
-    yield Case(
-        "Ad effect, 3,650 days, 5 controls",
-        long_series,
-        lift_error,
-        {
-            "kikime fast": ("kikime_lift", fast),
-            "kikime fast, weekly cycle only": ("kikime_lift", fast | {"seasonality": "weekly"}),
-            "statsmodels, constant effect": ("statsmodels_lift", {}),
-            "bsts-causalimpact": ("causalimpact_lift", {}),
-        },
-        fits=SERIES,
-    )
+    for where, start in [("early", 100), ("midway", 1800), ("recent", 3500)]:
+        yield Case(
+            f"Ad effect, 3,650 days, 5 controls, campaign {where}",
+            lambda start=start: pd.concat(long_series(seed, start).assign(series=seed) for seed in range(SERIES)),
+            lift_error,
+            {"kikime fast": ("kikime_lift", fast), "statsmodels, constant effect": ("statsmodels_lift", {})}
+            | ({"bsts-causalimpact": ("causalimpact_lift", {})} if where == "recent" else {}),
+            fits=SERIES,
+        )
     ours, quick_glmer = {"kikime fast": ("kikime_bounce", fast)}, {"glmer, nAGQ=0": ("glmer_bounce", {"points": 0})}
     samplers = {
         "kikime Stan": ("kikime_bounce", stan),

@@ -50,9 +50,14 @@ def statsmodels_lift(folder: Path) -> Job:
     from statsmodels.tsa.api import UnobservedComponents
 
     def lift(frame: pd.DataFrame) -> float:
-        weekly = {"seasonal": 7, "stochastic_seasonal": False} if "a" in frame else {}
-        model = UnobservedComponents(frame.sales, "llevel", exog=frame.filter([*CONTROLS, "ad"]), **weekly)
-        return model.fit(disp=0).params["beta.ad"] * frame.ad.sum()
+        # Its quickest setting: regressors and weekdays as states, and no covariance of the variances.
+        exog = frame.filter(["ad", *CONTROLS])
+        if "a" in frame:
+            exog = exog.join(pd.get_dummies(frame.date.dt.day_name(), drop_first=True, dtype=float))
+        model = UnobservedComponents(frame.sales, "llevel", exog=exog, mle_regression=False)
+        return (
+            model.filter(model.fit(disp=0, return_params=True), cov_type="none").filtered_state[1, -1] * frame.ad.sum()
+        )
 
     series = _series(folder)
     return lambda: {"estimates": [lift(frame) for frame in series]}

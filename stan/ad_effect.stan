@@ -1,157 +1,174 @@
-// What a campaign added to sales: a dynamic linear model with its states integrated out.
+// What campaigns added to sales.
 //
-//   sales[t] = level[t] + sum over campaigns of added[t] + regressors[t] * coefficients + noise
-//   added[t] = carry * added[t-1] + (1 - carry) * exposure[t] * (walk[t] + burst[t])
+//   sales = baseline + regressions + one effect for each campaign
 //
-// The level and the walk are random walks. The burst starts afresh with each flight, and decays.
-// NUTS does not converge on hundreds of states, so a Kalman filter sums over them and NUTS sees
-// only a few scales. The states are drawn afterwards, in kalman.py.
+// The baseline is a wandering level plus AR(1) noise, which a Kalman filter integrates out. Everything else is columns
+// times coefficients with normal priors. Each other parameter is a standard normal, which a function maps to its prior.
+// The files of the same names under src/kikime/ad_effect/model/ give the reasons.
+functions {
+  // ---- baseline.py
+  real change_size(real z) {
+    return 0.01 + exp(z);
+  }
+
+  real baseline_lpdf(vector y, vector z, data array[] int gap, data vector level_spread, data vector noise_spread) {
+    int N = rows(y);
+    real angle = 1e-5 + 1.57 * Phi(z[2]) ^ 1.5;
+    real ar = 0.97 * tanh(0.15 + 0.45 * z[3]);
+    real level_variance = 2 * square(change_size(z[1]) * sin(angle));
+    real noise_variance = square(change_size(z[1]) * cos(angle)) / (1 - ar);
+    real usual_shock = noise_variance * (1 - square(ar));
+    real usual_share = 1 - ar;
+
+    real level = y[1];  // The level's mean and variance, given y so far.
+    real variance = noise_variance * noise_spread[1];
+    vector[N - 1] error;
+    vector[N - 1] error_variance;
+    for (t in 2:N) {
+      real rho = gap[t] == 1 ? ar : ar ^ gap[t];
+      real share = gap[t] == 1 ? usual_share : 1 - rho;
+      real move = level_variance * level_spread[t];
+      real shock = (gap[t] == 1 ? usual_shock : noise_variance * (1 - square(rho))) * noise_spread[t];
+      real covariance = fma(share, variance, move);
+      error[t - 1] = y[t] - fma(rho, y[t - 1] - level, level);
+      error_variance[t - 1] = fma(share, covariance, fma(rho, move, shock));
+      real gain = covariance / error_variance[t - 1];
+      level = fma(gain, error[t - 1], level);
+      variance += move - gain * covariance;
+    }
+    return normal_lpdf(error | 0, sqrt(error_variance));
+  }
+
+  // ---- components/campaign.py. Its z are for the after-effect, the repayment, the walk's step and the burst's time.
+  real walk_step(vector z, real step_sd) {
+    return -step_sd * inv_Phi(Phi(-z[3]) / 2);
+  }
+
+  vector direct_effect(vector z, vector coefficients, data vector age, data matrix walk, data real flight_length) {
+    int fixed = rows(coefficients) - cols(walk);
+    vector[rows(age)] direct = rep_vector(coefficients[1], rows(age));
+    if (fixed == 2) direct += coefficients[2] * exp(-age / (flight_length / 5 * exp(z[4])));
+    if (cols(walk) > 0) direct += walk * tail(coefficients, cols(walk));
+    return direct;
+  }
+
+  // `flights` holds their mean length, their mean spacing and their number.
+  vector lingering(vector direct, real carry, data vector flights, int periods) {
+    real peak = (1 - carry ^ flights[1]) * (1 - carry ^ (flights[3] * flights[2])) / (1 - carry ^ flights[2]);
+    vector[periods] added = append_row(direct * ((1 - carry) / peak), rep_vector(0, periods - rows(direct)));
+    for (t in 2:periods) added[t] = fma(carry, added[t - 1], added[t]);
+    return added;
+  }
+
+  vector paid_back(vector direct, data vector exposure, real borrowed, real unpaid, int periods) {
+    vector[periods] added;
+    real debt = 0;
+    for (t in 1:periods) {
+      if (t <= rows(direct) && exposure[t] > 0) {
+        added[t] = direct[t];
+        debt += borrowed * direct[t];
+      } else {
+        added[t] = (unpaid - 1) * debt;
+        debt += added[t];
+      }
+    }
+    return added;
+  }
+
+  vector campaign_effect(vector z, vector direct, data vector exposure, int periods, data vector flights,
+                         real most_carry, real carry_power, real repayment_time, real borrows, real lingers) {
+    real place = Phi(z[1]);
+    if (place > 1 - lingers) {
+      return lingering(direct, most_carry * ((place - 1 + lingers) / lingers) ^ carry_power, flights, periods);
+    } else if (place < borrows) {
+      return paid_back(direct, exposure, (1 - place / borrows) ^ 1.5, exp(-exp(-z[2] / 2) / repayment_time), periods);
+    }
+    return append_row(direct, rep_vector(0, periods - rows(direct)));
+  }
+
+  // ---- A change of variables, which leaves the posterior exact. Coefficients are their mean under an approximate
+  // ridge regression, plus `standard` times their sds under it. That removes the funnel between them and their scales.
+  vector coefficients_lp(vector standard, vector prior_sd, matrix gram, vector score) {
+    matrix[rows(score), rows(score)] cholesky = cholesky_decompose(add_diag(gram, inv_square(prior_sd)));
+    target += -sum(log(diagonal(cholesky)));
+    return mdivide_right_tri_low((mdivide_left_tri_low(cholesky, score) + standard)', cholesky)';
+  }
+}
 data {
-  int<lower=1> T;                          // periods
-  int<lower=1> C;                          // campaigns
-  int<lower=1> K;                          // static regressors: drift, cycles, holidays, controls
-  vector[T] sales;                         // standardised
-  array[T] int<lower=0, upper=1> observed;
-  vector<lower=0>[T] spread;               // how the variance changes over time
-  array[T, C] real<lower=0> exposure;
-  matrix[T, K] regressors;
+  int<lower=1> T;                    // periods
+  int<lower=1> N;                    // of which this many are observed
+  int<lower=3> P;                    // parameters, the baseline's three first
+  int<lower=1> K;                    // coefficients
+  int<lower=1> R;                    // of which the regressions have the first R
+  int<lower=1> C;                    // campaigns
+  vector[T] sales;
+  array[N] int observed;
+  array[N] int gap;
+  vector[N] level_spread;
+  vector[N] noise_spread;
 
-  // State 1 is the level. Campaign c has added, walk and burst at 3c - 1, 3c and 3c + 1.
-  array[T, 1 + 3 * C] real fresh_sd;       // above zero where a state starts afresh, with this sd
-  array[T, 1 + 3 * C] int live;            // the states in play, first in each row
-  array[T] int live_count;
+  matrix[T, R] regressors;
+  vector[K] base_sd;                 // A coefficient's prior sd, before any learned scale.
+  array[K] int scale_parameter;      // P + 1 for none
+  real log_scale_sd;
 
-  int<lower=0, upper=1> has_sd_effect;
-  int<lower=0, upper=1> has_burst_time;
-  int<lower=0, upper=1> has_carry_root;
-  real noise_prior;
-  real level_prior;
-  vector[C] effect_prior;
-  vector[C] burst_prior;
-  real most_carry;
-  real noise_floor;
+  int W;                             // the most columns in a campaign's walk
+  array[C] int first;                // A campaign's first period,
+  array[C] int span;                 // the periods up to its last,
+  array[C] int reach;                // and those with its after-effect.
+  array[C] int first_coefficient;
+  array[C] int width;
+  array[C] int walk_width;
+  array[C, 4] int own_parameters;    // P + 1 and P + 2 stand for those that its shape leaves out.
+  array[C] vector[T] exposure;
+  array[C] vector[T] age;
+  array[C] matrix[T, W] walk;
+  array[C] vector[3] flights;
+  vector[C] most_carry;
+  vector[C] carry_power;
+  vector[C] repayment_time;
+  vector[C] step_sd;
+  real borrows;
+  real lingers;
 
-  // A change of variables that makes the coefficients' posterior about standard normal.
-  vector[K] coefficient_guess;
-  matrix[K, K] coefficient_root;
-  matrix[K, 3] variance_shares;            // of a constant, the noise and the level, along each axis
+  // For the change of variables, from a short run of the fast method.
+  vector[P + K] centre;
+  matrix[P + K, P + K] stretch;
+  int A;                             // anchors: values of the second parameter, the level's share of the changes
+  vector[A] anchor;
+  real anchor_sd;
+  matrix[K * K, A] grams;            // At each anchor, for a change size of 1.
+  matrix[K, A] scores;
 }
 transformed data {
-  int S = 1 + 3 * C;
-  vector[T] sales_less_guess = sales - regressors * coefficient_guess;
-  matrix[T, K] whitened = regressors * coefficient_root;
-  int N = sum(observed);
+  vector[2] left_out = [0, inv_Phi((borrows + 1 - lingers) / 2)]';  // No scale; no after-effect.
 }
 parameters {
-  // The data pins the noise and the level's step together far better than it splits them, so they
-  // are sampled in polar form. On the log scale their posterior is an L, whose corner NUTS trips on.
-  real<lower=0> sd_both;
-  real<lower=0, upper=pi() / 2> angle;
-  vector<lower=0>[C * has_sd_effect] sd_effect;
-  vector<lower=0>[C * has_burst_time] burst_time;
-  vector<lower=0, upper=1>[C * has_carry_root] carry_root;
-  vector[K] z;
-}
-transformed parameters {
-  real sd_noise = sd_both * cos(angle);
-  real sd_level = sd_both * sin(angle);
+  vector[P + K] standard;
 }
 model {
-  target += log(sd_both);                      // the polar form's Jacobian
-  target += normal_lupdf(sd_noise | 0, noise_prior) + normal_lupdf(sd_level | 0, level_prior);
-  if (has_sd_effect) sd_effect ~ normal(0, effect_prior);
-  if (has_burst_time) burst_time ~ lognormal(log(burst_prior), 1);
-  carry_root ~ uniform(0, 1);  // so that its square, carry / most_carry, is Beta(0.5, 1)
+  vector[P + K] moved = centre + stretch * standard;
+  vector[P + 2] z = append_row(head(moved, P), left_out);
 
-  vector[K] stretch = sqrt(variance_shares * [1, square(sd_noise), square(sd_level)]');
-  vector[K] shift = stretch .* z;
-  target += sum(log(stretch));                 // the Jacobian
-  target += std_normal_lupdf(coefficient_guess + coefficient_root * shift);
-
-  vector[C] carry = has_carry_root ? most_carry * square(carry_root) : rep_vector(0, C);
-  vector[C] burst_keep = has_burst_time ? exp(-inv(burst_time)) : rep_vector(0, C);
-  vector[C] walk_var = has_sd_effect ? square(sd_effect) : rep_vector(0, C);
-  vector[T] level_var = square(sd_level) * spread;
-  real usual_noise_var = square(sd_noise) + square(noise_floor);
-  vector[T] noise_var = usual_noise_var * spread;
-  vector[T] residual = sales_less_guess - whitened * shift;
-
-  // The Kalman filter. Loops over the live states beat matrix algebra, as most states are idle.
-  array[S] real m = rep_array(0, S);           // the states' mean
-  array[S, S] real P = rep_array(0, S, S);     // and their covariance
-  array[S] real link;                          // each state's covariance with sales
-  vector[N] miss;                              // one-step forecast errors
-  vector[N] miss_var;
-  int n = 0;
-  P[1, 1] = square(fresh_sd[1, 1]) * (usual_noise_var + square(sd_level));
-  for (t in 1:T) {
-    int L = live_count[t];
-
-    // Predict: move each state on by one period.
-    P[1, 1] += level_var[t];
-    for (a in 2:L) {
-      int i = live[t, a];
-      int c = (i + 1) %/% 3;
-      if (i == 3 * c) {
-        P[i, i] += fresh_sd[t, i] > 0 ? square(fresh_sd[t, i]) : walk_var[c];
-      } else {
-        real keep = fresh_sd[t, i] > 0 ? 0 : (i < 3 * c ? carry[c] : burst_keep[c]);
-        m[i] *= keep;
-        for (b in 1:L) {
-          int j = live[t, b];
-          P[i, j] *= keep;
-          P[j, i] = P[i, j];
-        }
-        P[i, i] *= keep;
-        if (fresh_sd[t, i] > 0) P[i, i] += square(fresh_sd[t, i]);
-      }
-    }
-    for (c in 1:C) {
-      if (exposure[t, c] > 0) {
-        int added = 3 * c - 1;
-        real inflow = (1 - carry[c]) * exposure[t, c];
-        m[added] += inflow * (m[added + 1] + m[added + 2]);
-        for (b in 1:L) {
-          int j = live[t, b];
-          P[added, j] += inflow * (P[added + 1, j] + P[added + 2, j]);
-        }
-        P[added, added] += inflow * (P[added, added + 1] + P[added, added + 2]);
-        for (b in 1:L) P[live[t, b], added] = P[added, live[t, b]];
-      }
-    }
-
-    // Update: forecast this period's sales, and learn from the miss. A gap teaches nothing.
-    n += observed[t];
-    if (observed[t] && L == 1) {               // the level alone, as in most periods
-      miss[n] = residual[t] - m[1];
-      miss_var[n] = noise_var[t] + P[1, 1];
-      real gain = P[1, 1] / miss_var[n];
-      m[1] += gain * miss[n];
-      P[1, 1] = gain * noise_var[t];
-    } else if (observed[t]) {
-      for (a in 1:L) link[a] = P[1, live[t, a]];
-      miss[n] = residual[t] - m[1];
-      for (b in 2:L) {
-        if (live[t, b] % 3 == 2) {
-          miss[n] -= m[live[t, b]];
-          for (a in 1:L) link[a] += P[live[t, b], live[t, a]];
-        }
-      }
-      miss_var[n] = noise_var[t] + link[1];
-      for (b in 2:L) {
-        if (live[t, b] % 3 == 2) miss_var[n] += link[b];
-      }
-      for (a in 1:L) {
-        int i = live[t, a];
-        real gain = link[a] / miss_var[n];
-        m[i] += gain * miss[n];
-        for (b in 1:a) {
-          int j = live[t, b];
-          P[i, j] -= gain * link[b];
-          P[j, i] = P[i, j];
-        }
-      }
-    }
+  vector[K] prior_sd = base_sd .* exp(log_scale_sd * z[scale_parameter]);
+  for (c in 1:C) {
+    int last = first_coefficient[c] + width[c] - 1;
+    prior_sd[(last - walk_width[c] + 1):last] = rep_vector(walk_step(z[own_parameters[c]], step_sd[c]), walk_width[c]);
   }
-  miss ~ normal(0, sqrt(miss_var));
+  vector[A] nearness = softmax(-square((z[2] - anchor) / anchor_sd) / 2) / square(change_size(z[1]));
+  vector[K] coefficients = coefficients_lp(tail(moved, K), prior_sd, to_matrix(grams * nearness, K, K), scores * nearness);
+
+  vector[T] baseline = sales - regressors * head(coefficients, R);
+  for (c in 1:C) {
+    vector[4] own = z[own_parameters[c]];
+    vector[span[c]] direct = head(exposure[c], span[c])
+        .* direct_effect(own, segment(coefficients, first_coefficient[c], width[c]), head(age[c], span[c]),
+                         walk[c, :span[c], :walk_width[c]], flights[c, 1]);
+    baseline[first[c]:(first[c] + reach[c] - 1)] -= campaign_effect(own, direct, exposure[c], reach[c], flights[c],
+        most_carry[c], carry_power[c], repayment_time[c], borrows, lingers);
+  }
+
+  target += std_normal_lpdf(head(z, P));
+  target += normal_lpdf(coefficients | 0, prior_sd);
+  target += baseline_lpdf(baseline[observed] | head(z, 3), gap, level_spread, noise_spread);
 }

@@ -3,9 +3,12 @@ import dataclasses
 import arviz as az
 import numpy as np
 import pytest
+from sales_calendars import shop
+from sales_scenarios import borrowed_sales, every_fourth_week, slow_waves
 
 from kikime import InputError, ad_effect
 from kikime.ad_effect.results.plots import OVER_TIME
+from kikime.core.writing import progress
 
 
 def test_periods_add_up_to_the_summary(classic):
@@ -13,6 +16,8 @@ def test_periods_add_up_to_the_summary(classic):
     assert periods.lift.sum() == pytest.approx(lift["mean"])
     ends = periods.iloc[-1][["cumulative_lower", "cumulative_upper"]].astype(float)
     np.testing.assert_allclose(ends, lift[["lower", "upper"]], rtol=1e-4)
+    for by in ("flight", "month", "quarter", "year"):
+        assert classic.campaigns(by).lift.sum() == pytest.approx(lift["mean"])
 
 
 def test_the_headline_owns_up_to_having_no_control(classic):
@@ -59,3 +64,55 @@ def test_placebos_stay_in_the_past_and_longer_campaigns_need_more_lift(classic):
     assert 0 < 3 * short.detectable < long.detectable
     with pytest.raises(InputError, match="before the first campaign"):
         classic.placebo(length=190)
+
+
+def fit(frame, **options):
+    return ad_effect.fit(frame, method="fast", **frame.attrs.get("options", {}) | options)
+
+
+def test_each_flight_gets_its_own_lift():
+    frame, sizes = shop(0, effect=0).assign(ad=0), [100, 400, 0, 250]
+    for start, size in zip([60, 120, 180, 240], sizes, strict=True):
+        frame.loc[start : start + 6, ["sales", "ad"]] += [size, 1]
+    flights = fit(frame).campaigns(by="flight")
+    assert flights.start.tolist() == frame.date[[60, 120, 180, 240]].tolist()
+    assert flights.periods.tolist() == [7] * 4
+    assert ((flights.lift - 7 * np.array(sizes)).abs() < flights.upper - flights.lower).all()
+    assert (flights.upper - flights.lower).max() < 700
+
+
+def test_the_kind_of_after_effect_is_named_and_a_dip_gives_gross_and_net():
+    borrowed = fit(borrowed_sales(0))
+    rows = borrowed.summary()
+    assert rows.loc["gross_lift", "mean"] == pytest.approx(1400, abs=3.5 * rows.loc["gross_lift", "sd"])
+    assert "gross lift was" in borrowed.headline
+    assert "borrowed from later sales" in borrowed.after_effects[0]
+    lingering, plain = fit(ad_effect.simulate(effect=[30] * 50, carryover=0.8)), fit(shop(0, effect=600))
+    assert [each.campaigns().after_effect["ad"] for each in (borrowed, lingering, plain)] == [
+        "borrowed",
+        "lingers",
+        "none",
+    ]
+    assert "gross" not in lingering.headline + plain.headline
+
+
+def test_the_placebos_verdict_is_part_of_the_trust_line():
+    result = fit(slow_waves(0))
+    assert result.placebo().checks[0].verdict == "warn"
+    assert result.placebo().checks[0].advice in result.trust
+    assert result.diagnostics().set_index("name").verdict["false alarms"] == "warn"
+
+
+def test_placebos_fit_between_repeated_flights():
+    trials = fit(every_fourth_week(0)).placebo().summary()
+    assert len(trials) == 8
+    assert trials["mean"].abs().median() < 2500 / 2
+
+
+def test_a_long_fit_shows_progress_and_a_short_one_does_not(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e9)
+    fit(shop(0))
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    fit(shop(0))
+    assert "sweeps" in capsys.readouterr().err

@@ -15,7 +15,7 @@ def test_each_way_of_not_converging_fails_its_own_check():
     sound = np.random.default_rng(0).normal(size=(2, 4, 1000))
 
     def failed(chains, divergences=0):
-        return {record.name for record in convergence(chains, divergences, "") if record.verdict == "fail"}
+        return {record.name for record in convergence(chains, chains, divergences, "") if record.verdict == "fail"}
 
     assert failed(sound) == set()
     assert "R-hat" in failed(sound + np.arange(4)[:, None])

@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from kikime.ad_effect.data.prepare import Series, prepare
+from kikime.ad_effect.data.prepare import prepare
+from kikime.ad_effect.data.series import Series
 from kikime.ad_effect.inference.criticism import criticise
-from kikime.ad_effect.inference.posterior import infer
-from kikime.ad_effect.model.cycles import choose_cycles
-from kikime.ad_effect.model.design import SHAPES, Spec, build
+from kikime.ad_effect.inference.effects import measure
+from kikime.ad_effect.inference.posterior import infer, suits_stan
+from kikime.ad_effect.model.components.campaign import SHAPES
+from kikime.ad_effect.model.components.cycles import choose_cycles
+from kikime.ad_effect.model.design import Model, Spec, build, looks_unfinished
 from kikime.ad_effect.results.lift import AdEffect
+from kikime.ad_effect.results.wording import peaks_caveat
+from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import require_choice
 from kikime.core.reading import Data, Read
 from kikime.core.stan.methods import by_method, require_sampling
-from kikime.core.text import listed
-
-_STAN_WORK = 4_000  # Stan takes up to a minute at this `Model.work`.
+from kikime.core.text import count, listed
 
 
 def fit(
@@ -34,6 +37,9 @@ def fit(
     carryover: bool = True,
     log: bool = False,
     aggregate: str | None = None,
+    rate: bool | None = None,
+    timezone: str | None = None,
+    until: Any = None,
     method: str = "auto",
     draws: int | None = None,
     seed: int = 0,
@@ -46,7 +52,7 @@ def fit(
         date: The column of dates. With None, rows are taken in order.
         sales: The column to explain.
         campaigns: Columns of 0/1 or spend, or dates by name, as in `{"tv": "2026-03-01..2026-03-31"}`.
-        controls: Columns that move with sales and that the campaigns did not touch.
+        controls: Columns that move with sales and that the campaigns did not touch. Text is a category.
         seasonality: "auto", None, or any of "weekly", "yearly" and a cycle's length in periods.
         holidays: A country code, such as "JP", whose public holidays to adjust for.
         events: Dates or ranges to adjust for, such as a store-wide sale.
@@ -54,6 +60,9 @@ def fit(
         carryover: Whether to estimate an after-effect and count it in the lift.
         log: Whether effects multiply sales rather than add to them.
         aggregate: "sum" adds up rows that share a date.
+        rate: Whether the column is a rate or an average, whose lift is a mean change. By default its name says.
+        timezone: The shop's zone, such as "Asia/Tokyo", for dates that are written as UTC times.
+        until: The last day that the sales cover, if the last week or month is unfinished.
         method: "stan", "fast", or "auto" for Stan where it can run and the job is small.
         draws: How many posterior draws to start with.
         seed: The same seed gives the same numbers.
@@ -63,7 +72,7 @@ def fit(
     require_choice("shape", shape, SHAPES)
     require_choice("carryover", carryover, [True, False])
     require_choice("log", log, [True, False])
-    series, notes, parameters = prepare(
+    series, notes, caveats, parameters = prepare(
         data,
         date=date,
         sales=sales,
@@ -73,35 +82,52 @@ def fit(
         events=events,
         log=log,
         aggregate=aggregate,
+        rate=rate,
+        timezone=timezone,
+        until=until,
         read=read,
     )
     spec = Spec(shape, bool(carryover), bool(log), choose_cycles(series.timeline, seasonality))
-    model = build(series, spec)
-    run = partial(infer, series, spec, model, draws=draws, seed=seed)
-    posterior, method, how = by_method(method, run, small_enough=model.work <= _STAN_WORK)
+    with one_blas_thread():
+        if until is None and looks_unfinished(series, spec):
+            series, caveat = series.without_unfinished()
+            caveats.append(caveat)
+        model = build(series, spec)
+        run = partial(infer, model, draws=draws, seed=seed)
+        posterior, method, how = by_method(method, run, small_enough=suits_stan(model))
+        measured = measure(series, model, posterior, log=spec.log, seed=seed)
+        criticism = criticise(series, model, posterior)
     return AdEffect(
         series=series,
         spec=spec,
-        posterior=posterior.draws,
-        by_period=posterior.periods,
+        posterior=measured.draws,
+        by_period=measured.periods,
+        breakdown=measured.breakdown,
+        caveats=(*peaks_caveat(measured.peaks, measured.draws["lift"], series), *caveats),
+        judged_by_placebo=True,
         method=method,
         seed=seed,
-        checks=posterior.checks + criticise(series, model, posterior),
-        notes=(*notes, _adjusted_for(series, spec), how),
+        checks=posterior.checks + criticism,
+        notes=(*notes, *_unusual(series, model), _adjusted_for(series, spec), how),
         simulated=bool(series.truth),
         truth=_truth(series, spec, parameters),
     )
 
 
+def _unusual(series: Series, model: Model) -> list[str]:
+    fates = [(model.set_aside, "Set aside"), (model.peaks, "Counted as lift in full")]
+    unit = f"unusual {series.timeline.unit}"
+    return [f"{fate}: {count(int(odd.sum()), unit)} ({series.timeline.some(odd)})." for odd, fate in fates if odd.any()]
+
+
 def _adjusted_for(series: Series, spec: Spec) -> str:
     cycles = [f"a {cycle} cycle" if cycle.isalpha() else f"a cycle of {cycle} periods" for cycle in spec.cycles]
-    return (
-        f"Adjusted for {listed(['a wandering level', 'a steady drift', *cycles, *series.calendar, *series.controls])}."
-    )
+    controls = series.controls if len(series.controls) <= 12 else [count(len(series.controls), "control")]
+    return f"Adjusted for {listed(['a wandering level', 'a steady drift', *cycles, *series.calendar, *controls])}."
 
 
 def _truth(series: Series, spec: Spec, scales: Mapping[str, float]) -> dict[str, float]:
-    if not series.truth:
+    if not series.truth or series.is_rate:
         return {}
     lift = float(np.nansum(series.truth["effect"]))
     each = {f"lift[{name}]": lift for name in series.exposure if len(series.exposure) == 1}

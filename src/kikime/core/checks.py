@@ -36,17 +36,15 @@ def all_sound(checks: Iterable[Check]) -> bool:
     return all(record.verdict != "fail" for record in checks)
 
 
-def mixing(chains: np.ndarray) -> tuple[float, float, float]:
-    """The worst R-hat, bulk ESS and tail ESS over draws shaped (quantity, chain, draw)."""
+def convergence(chains: np.ndarray, answers: np.ndarray, divergences: int | None, mend: str) -> tuple[Check, ...]:
+    """Judge draws shaped (quantity, chain, draw) by the worst of them, and the `answers` by their tails too.
+
+    `divergences` is None for a sampler that has none.
+    """
     from arviz_stats.base import array_stats  # Slow to import, and variational fits do not need it.
 
-    bulk, tail = array_stats.ess(chains, method="bulk"), array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
-    return float(np.max(array_stats.rhat(chains))), float(np.min(bulk)), float(np.min(tail))
-
-
-def convergence(chains: np.ndarray, divergences: int | None, mend: str) -> tuple[Check, ...]:
-    """Judge draws shaped (quantity, chain, draw). `divergences` is None for a sampler that has none."""
-    rhat, ess, tail = mixing(chains)
+    rhat, ess = np.max(array_stats.rhat(chains)), np.min(array_stats.ess(chains, method="bulk"))
+    tail = np.min(array_stats.ess(answers, method="tail", prob=(0.05, 0.95)))
     found = [
         ("R-hat", rhat, rhat <= MOST_RHAT, f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT})."),
         ("ESS", ess, ess >= LEAST_ESS, f"There are too few independent draws ({ess:.0f}, under {LEAST_ESS})."),

@@ -1,60 +1,34 @@
 """From a table to one checked series: sales, each campaign's exposure, and what else to adjust for."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kikime.ad_effect.data.timeline import Timeline, date_column, lay_out
-from kikime.core.errors import InputError, Option, as_list, require_at_most, require_choice
-from kikime.core.frozen import Frozen
+from kikime.ad_effect.data import closures
+from kikime.ad_effect.data.adjusters import read_calendar, read_controls
+from kikime.ad_effect.data.campaigns import exposures
+from kikime.ad_effect.data.rows import Rows
+from kikime.ad_effect.data.series import LEAST_PERIODS, Series
+from kikime.ad_effect.data.timeline import date_column, lay_out, name_words
+from kikime.core.errors import InputError, Option, as_list, require_choice
 from kikime.core.reading import Data, Read, values
-from kikime.core.reading.calendars import public_holidays
 from kikime.core.reading.tables import Table, read_table
 from kikime.core.text import count
 
-MOST_CAMPAIGNS = 12
-MOST_REGRESSORS = 100
-LEAST_PERIODS = 12
+_RATE_NAME = re.compile(r"\b(rate|ratio|share|percent|pct|cvr|ctr|avg|average|aov|cpa|cpc|roas)\b|[%％率]|平均|単価")
+_AMOUNT_NAME = re.compile(r"sales|revenue|turnover|profit|amount|売上|収益|金額")
 
 
-@dataclass(frozen=True)
-class Series(Frozen):
-    """Arrays with one entry for each period. Sales are NaN in a gap; `truth` is filled only for simulated data."""
+class Prepared(NamedTuple):
+    """`notes` say what was filled in or left out, and `caveats` what the headline must. `truth` is for simulations."""
 
-    timeline: Timeline
-    sales_name: str
-    sales: np.ndarray
-    exposure: dict[str, np.ndarray]
-    controls: dict[str, np.ndarray]
-    calendar: dict[str, np.ndarray]
-    truth: dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """A table and the period that each of its rows falls in."""
-
-    table: Table
-    timeline: Timeline
-    position: np.ndarray
+    series: Series
     notes: list[str]
-
-    def total(self, per_row: np.ndarray) -> np.ndarray:
-        """The sum in each period: unknown where it has no row, or where any of its rows is empty."""
-        rows = np.bincount(self.position, minlength=len(self.timeline))
-        return np.where(rows > 0, np.bincount(self.position, per_row, len(self.timeline)), np.nan)
-
-    def once_or_total(self, column: str, per_row: np.ndarray) -> np.ndarray:
-        """A flag, or a day's figure that is repeated on each of the day's orders, counts once. The rest add up."""
-        grouped = pd.Series(per_row).groupby(self.position)
-        if grouped.ngroups == len(per_row):
-            return self.total(per_row)
-        once = np.isin(per_row, [0, 1]).all() or (grouped.nunique() <= 1).all()
-        self.notes.append(f"{column!r} is {'counted once' if once else 'summed'} in each {self.timeline.unit}.")
-        return grouped.max().reindex(range(len(self.timeline))).to_numpy(copy=True) if once else self.total(per_row)
+    caveats: list[str]
+    truth: dict[str, float]
 
 
 def prepare(
@@ -68,128 +42,97 @@ def prepare(
     events: Any,
     log: bool,
     aggregate: str | None,
+    rate: bool | None,
+    timezone: str | None,
+    until: Any,
     read: Read,
-) -> tuple[Series, list[str], dict[str, float]]:
-    """The series, a note on everything that was filled in or left out, and the true parameters of simulated data."""
+) -> Prepared:
+    """Lay the rows on a timeline, settle what each empty period means, and find the campaigns and the adjusters."""
+    require_choice("aggregate", aggregate, [None, "sum"])
+    require_choice("rate", rate, [None, True, False])
     campaigns, controls = campaigns if isinstance(campaigns, Mapping) else as_list(campaigns), as_list(controls)
     table = read_table(data, read, expected=[date, sales, *campaigns, *controls])
-    require_choice("aggregate", aggregate, [None, "sum"])
     sales, date = table.column(sales), date_column(table, date)
-    timeline, position, notes = lay_out(table, date)
-    rows = _Rows(table, timeline, position, notes)
-    if date and aggregate is None:
-        mend = f"this {timeline.unit} is given twice. Remove one row, or add them up with "
-        table.refuse(date, pd.Series(position).duplicated().to_numpy(), mend, Option("aggregate", "sum"), ".")
+    rows = Rows(table, *lay_out(table, date, timezone))
+    timeline, per_row = rows.timeline, values.numbers(table, sales)
+    is_rate = _is_rate(table, sales, per_row) if rate is None else bool(rate)
+    _refuse_repeats(rows, date, sales, aggregate, is_rate)
 
-    sold = _sales(rows, sales, log)
-    named = _named_campaigns(table, campaigns)
-    exposure = {name: _exposure(rows, name, given, sales, sold) for name, given in named.items()}
-    adjusters = {column: _control(rows, column, sales, sold) for column in map(table.column, as_list(controls))}
-    calendar = _calendar(timeline, holidays, events, notes)
-    require_at_most(len(adjusters) + len(calendar), MOST_REGRESSORS, "controls and events", "Keep the main ones.")
-    known = [name for name in ("true_level", "true_effect") if table.find(name)]
-    truth = {name[5:]: rows.total(values.numbers(table, table.column(name))) for name in known if len(known) == 2}
-    return (
-        Series(timeline, sales, sold, exposure, adjusters, calendar, truth),
-        [*table.notes, *notes],
-        table.cells.attrs.get("truth", {}),
+    last_day = None if until is None else timeline.last_day(until)
+    covered = timeline.share(timeline.days <= (timeline.ends[-1] if last_day is None else last_day))
+    exposure = exposures(rows, campaigns, sales, last_day)
+    calendar = read_calendar(timeline, holidays, events, rows.notes)
+    sold, closed, notes, caveats = closures.settle(
+        timeline,
+        np.where(covered > 0, rows.total(per_row), np.nan),
+        no_orders=~rows.has_row & (covered > 0) & (aggregate == "sum") & (not is_rate),
+        holiday=calendar.get("holiday", np.zeros(len(timeline))) == 1,
+        exposure=exposure,
     )
+    observed = ~np.isnan(sold) & ~closed
+    _check_sales(rows, sales, sold, observed, log)
+    rows.notes.extend([*notes, *_on_sales(rows, sales, sold, covered, is_rate)])
+
+    known = [name for name in ("true_level", "true_effect") if table.find(name)]
+    series = Series(
+        timeline=timeline,
+        sales_name=sales,
+        sales=sold,
+        trading=~closed * (np.ones(len(sold)) if is_rate else np.where(covered > 0, covered, 1)),
+        is_rate=is_rate,
+        exposure=exposure,
+        controls=read_controls(rows, controls, sales, observed, "holiday" in calendar),
+        calendar=calendar,
+        truth={name[5:]: rows.total(values.numbers(table, table.column(name))) for name in known if len(known) == 2},
+    )
+    return Prepared(series.within_sales(), [*table.notes, *rows.notes], caveats, table.cells.attrs.get("truth", {}))
 
 
-def _sales(rows: _Rows, column: str, log: bool) -> np.ndarray:
-    per_row = values.numbers(rows.table, column)
-    sold, unit = rows.total(per_row), rows.timeline.unit
-    seen = sold[~np.isnan(sold)]
+def _is_rate(table: Table, column: str, figures: np.ndarray) -> bool:
+    """By its name, by per cent signs, or by being fractions under a name that is not an amount's."""
+    name, seen = name_words(column), figures[~np.isnan(figures)]
+    if _RATE_NAME.search(name) or values.has_percent_signs(table, column):
+        return True
+    return not _AMOUNT_NAME.search(name) and bool(((seen >= 0) & (seen < 1)).all())
+
+
+def _refuse_repeats(rows: Rows, date: str | None, sales: str, aggregate: str | None, is_rate: bool) -> None:
+    if date is None or (aggregate and not is_rate):
+        return
+    repeated, twice = pd.Series(rows.position).duplicated().to_numpy(), f"this {rows.timeline.unit} is given twice"
+    if is_rate:
+        mend = f"{twice}, and {sales!r} looks like a rate, which does not add up. Keep one row, or set "
+        rows.table.refuse(date, repeated, mend, Option("rate", False), ".")
+    rows.table.refuse(date, repeated, f"{twice}. Remove one row, or add them up with ", Option("aggregate", "sum"), ".")
+
+
+def _check_sales(rows: Rows, column: str, sold: np.ndarray, observed: np.ndarray, log: bool) -> None:
+    seen, unit = sold[observed], rows.timeline.unit
     if len(seen) < LEAST_PERIODS:
         raise InputError(f"Column {column!r} is complete for {count(len(seen), unit)}; {LEAST_PERIODS} are needed.")
     if np.ptp(seen) == 0:
         raise InputError(
             f"Column {column!r} is constant ({seen[0]:g}), so there is no change for a campaign to explain."
         )
-    if log:
+    if log and (low := observed & (sold <= 0)).any():
         mend = "logs need sales above zero. Use ", Option("log", False), ", or empty the cell if the shop was shut."
-        rows.table.refuse(column, sold[rows.position] <= 0, *mend)
-    with_rows = len(np.unique(rows.position))
-    if with_rows < len(per_row):
-        rows.notes.append(f"Summed {count(len(per_row), 'row')} into {count(with_rows, unit)}.")
-    if len(seen) < len(sold):
-        rows.notes.append(
-            f"Sales are missing for {count(len(sold) - len(seen), unit)} ({len(sold) - with_rows:,} with no row; "
-            f"{count(int(np.isnan(per_row).sum()), 'empty cell')}). These are treated as unknown, not as zero."
+        rows.table.refuse(column, low[rows.position], *mend)
+        raise InputError(f"There is no order on {rows.timeline.some(low)}, and ", *mend[:2], ".")
+
+
+def _on_sales(rows: Rows, column: str, sold: np.ndarray, covered: np.ndarray, is_rate: bool) -> list[str]:
+    timeline, notes, missing = rows.timeline, [], np.isnan(sold) & (covered > 0)
+    if rows.has_row.sum() < len(rows.table):
+        notes.append(f"Summed {count(len(rows.table), 'row')} into {count(int(rows.has_row.sum()), timeline.unit)}.")
+    if missing.any():
+        notes.append(
+            f"Sales are missing for {count(int(missing.sum()), timeline.unit)} ({(missing & ~rows.has_row).sum():,} "
+            "with no row). These are treated as unknown, not as zero."
         )
-    return sold
-
-
-def _named_campaigns(table: Table, campaigns: Any) -> dict[str, Any]:
-    """Each campaign's name, and its column or its dates. "tv=2026-03-01..2026-03-31" gives both."""
-    if isinstance(campaigns, Mapping):
-        named = {str(name): given for name, given in campaigns.items()}
-    else:
-        named = {}
-        for given in map(str, as_list(campaigns)):
-            name, equals, dates = given.partition("=")
-            if table.find(given) or not (equals or ".." in given):
-                named[table.column(given)] = table.column(given)
-            elif equals and table.find(dates):
-                named[name] = dates
-            else:
-                named.setdefault(name if equals else "campaign", []).append(dates if equals else given)
-    if not named:
-        raise InputError(
-            "Name a campaign: a column of 0/1 or spend, or dates such as {'tv': '2026-03-01..2026-03-31'}."
-        )
-    require_at_most(len(named), MOST_CAMPAIGNS, "campaigns", "Give related ones as flights of one campaign.")
-    return named
-
-
-def _exposure(rows: _Rows, name: str, given: Any, sales: str, sold: np.ndarray) -> np.ndarray:
-    timeline = rows.timeline
-    if isinstance(given, str) and (rows.table.find(given) or not any(map(str.isdigit, given))):
-        exposure = _exposure_column(rows, rows.table.column(given), sales)
-    else:
-        exposure = timeline.cover(given, f"Campaign {name!r}")
-    seen = np.flatnonzero(~np.isnan(sold))
-    if not exposure[seen].any():
-        raise InputError(
-            f"Campaign {name!r} is never on in a {timeline.unit} with sales; these run from "
-            f"{timeline.name(seen[0])} to {timeline.name(seen[-1])}."
-        )
-    if np.ptp(exposure[seen]) == 0:
-        raise InputError(f"Campaign {name!r} is always on, so nothing shows sales without it. Add earlier sales.")
-    # Rows that plan a campaign beyond the last known sales are no evidence of lift.
-    exposure[: seen[0]] = exposure[seen[-1] + 1 :] = 0
-    return exposure
-
-
-def _exposure_column(rows: _Rows, column: str, sales: str) -> np.ndarray:
-    if column == sales:
-        raise InputError(f"Column {column!r} cannot be both the sales and a campaign.")
-    per_row = np.nan_to_num(values.numbers(rows.table, column))
-    rows.table.refuse(column, per_row < 0, "a campaign's spend cannot be negative.")
-    exposure = pd.Series(rows.once_or_total(column, per_row))
-    inside_a_flight = exposure.isna() & (exposure.ffill() > 0) & (exposure.bfill() > 0)
-    if inside_a_flight.any():
-        missing = count(int(inside_a_flight.sum()), rows.timeline.unit)
-        rows.notes.append(f"{column!r} is taken to have run on {missing} with no row, as it did on both sides.")
-    return np.where(inside_a_flight, exposure.interpolate(), exposure.fillna(0))
-
-
-def _control(rows: _Rows, column: str, sales: str, sold: np.ndarray) -> np.ndarray:
-    if column == sales:
-        raise InputError(f"Column {column!r} cannot be both the sales and a control.")
-    per_row = values.numbers(rows.table, column)
-    control = rows.once_or_total(column, per_row)
-    missing = np.isnan(control) & ~np.isnan(sold)
-    rows.table.refuse(column, missing[rows.position], "a control needs a value wherever there are sales. Fill it in.")
-    return pd.Series(control).interpolate(limit_direction="both").to_numpy()
-
-
-def _calendar(timeline: Timeline, country: str | None, events: Any, notes: list[str]) -> dict[str, np.ndarray]:
-    named = events if isinstance(events, Mapping) else {str(event): event for event in as_list(events)}
-    calendar = {f"event[{name}]": timeline.cover(dates, "events") for name, dates in named.items()}
-    if country:
-        if not timeline.dated:
-            raise InputError("holidays needs dates. Name the date column with ", Option("date"), ".")
-        calendar["holiday"] = timeline.share(public_holidays(timeline.days, country))
-    notes.extend(f"Left out {name}: it is on no date of the data." for name, on in calendar.items() if not on.any())
-    return {name: on for name, on in calendar.items() if on.any()}
+    if (covered == 0).any():
+        notes.append(f"Left out {count(int((covered == 0).sum()), timeline.unit)} after the last day of sales.")
+    for at in np.flatnonzero((covered > 0) & (covered < 1)).tolist():
+        notes.append(f"The sales cover {covered[at]:.0%} of the last {timeline.unit}, from {timeline.name(at)}.")
+    if is_rate:
+        notes.append(f"{column!r} is taken as a rate or an average, so its lift is the mean change, and not a sum.")
+    return notes

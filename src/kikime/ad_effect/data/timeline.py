@@ -12,6 +12,7 @@ from kikime.core.frozen import Frozen
 from kikime.core.reading import values
 from kikime.core.reading.tables import Table
 from kikime.core.reading.times import one_time, times
+from kikime.core.text import listed
 
 MOST_PERIODS = 20_000
 _DATE_NAMES = ("day", "week", "month", "ds", "time", "timestamp", "datetime", "日付", "年月日", "年月", "日時")
@@ -20,7 +21,7 @@ _LIKE_A_DATE = re.compile(
     r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ,.]+\d",
     re.IGNORECASE,
 )
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ENDING = re.compile(r"\b(end|ending|ended|w e)\b|末|終了")
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,28 @@ class Timeline(Frozen):
         """One period, for a sentence."""
         return str(self.labels[position]) if self.dated else f"period {self.starts[position]}"
 
+    def some(self, chosen: np.ndarray) -> str:
+        """The first few of the chosen periods, for a sentence."""
+        names = [self.name(at) for at in np.flatnonzero(chosen)[:5].tolist()]
+        return listed(names if len(names) <= 4 else [*names[:3], "others"])
+
     def head(self, periods: int) -> "Timeline":
         """The first periods alone."""
         return Timeline(self.starts[:periods], self.ends[:periods], self.unit, self.dated)
+
+    def last_day(self, until: Any) -> int:
+        """The day, or the period number, that the option `until` names."""
+        day = self._bounds(str(until), "until")[1]
+        if day < self.starts[0]:
+            raise InputError(f"until is {until}, before the data starts at {self.name(0)}.")
+        return day
+
+    def up_to(self, last_day: int | None) -> "Timeline":
+        """The same periods, with the one that holds `last_day` ending on it."""
+        if last_day is None:
+            return self
+        cut = (self.starts <= last_day) & (last_day < self.ends)
+        return Timeline(self.starts, np.where(cut, last_day + 1, self.ends), self.unit, self.dated)
 
     def share(self, chosen: np.ndarray) -> np.ndarray:
         """The part of each period that is covered, given a value for every entry of `days`."""
@@ -107,22 +127,30 @@ def date_column(table: Table, date: str | None) -> str | None:
     return found[0] if found else table.find(*_DATE_NAMES)
 
 
-def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, list[str]]:
+def name_words(column: str) -> str:
+    """A column's name as words in lower case: "WeekEnding" and "week_ending" are "week ending"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_/.-]+", " ", column).lower()
+
+
+def lay_out(table: Table, column: str | None, timezone: str | None) -> tuple[Timeline, np.ndarray, list[str]]:
     """The timeline, each row's position on it, and notes on how it was made."""
     if column is None:
         _limit(table, None, np.arange(len(table)), len(table))
         rows = np.arange(len(table))
         return Timeline(rows, rows + 1, "period", False), rows, ["There are no dates, so rows are taken in order."]
+    notes: list[str] = []
     if table.options.date_format is None and _is_numbered(table, column):
         ticks, dated = values.filled_numbers(table, column, "every row needs a period number."), False
         table.refuse(column, ticks % 1 != 0, "that is neither a date nor a whole period number.")
         ticks = ticks.astype(np.int64)
     else:
-        ticks, dated = times(table, column).clock.astype("datetime64[D]").astype(np.int64), True
+        ticks, dated = _local_days(table, column, timezone, notes), True
     gaps = np.diff(np.unique(ticks))
     usual = int(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 1
     monthly = dated and usual >= 28 and not (gaps % 7 == 0).all()
+    marks_ends = dated and bool(_ENDING.search(name_words(column)))
     if monthly:
+        marks_ends |= bool((pd.DatetimeIndex(ticks.astype("datetime64[D]")).day > 25).all())
         ticks = ticks.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
         step = int(np.gcd.reduce(ticks - ticks.min()))
     else:
@@ -131,12 +159,37 @@ def lay_out(table: Table, column: str | None) -> tuple[Timeline, np.ndarray, lis
         table.refuse(column, off_beat, f"the other rows are {step} apart, and this one is out of step with them.")
     position = (ticks - ticks.min()) // step
     _limit(table, column, position, int(position.max()) + 1)
-    edges = ticks.min() + step * np.arange(position.max() + 2)
+    edges = ticks.min() + step * np.arange(position.max() + 2) - (step - 1) * marks_ends
     if monthly:
         edges = edges.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
     units = {1: "month", 3: "quarter", 12: "year"} if monthly else {1: "day", 7: "week"} if dated else {}
     timeline = Timeline(edges[:-1], edges[1:], units.get(step, "period"), dated)
-    return _without_closed_days(timeline, position)
+    if marks_ends and step > 1:
+        notes.append(f"Each date in {column!r} is taken as the end of its {timeline.unit}.")
+    return timeline, position, notes
+
+
+def _local_days(table: Table, column: str, timezone: str | None, notes: list[str]) -> np.ndarray:
+    """Each row's day where the shop is."""
+    stamps = times(table, column)
+    hours = np.unique((stamps.clock - stamps.clock.astype("datetime64[D]")) / np.timedelta64(1, "h"))
+    if stamps.is_utc and not hours.any():  # Plain dates, as databases and Unix times hold them.
+        timezone = timezone and "UTC"
+    elif stamps.is_utc and timezone is None:
+        # One time of day, or two with summer time, is a local midnight. East of Greenwich it falls on the day before.
+        if (np.ptp(hours) <= 1 and hours[0] >= 10) or (len(hours) == 2 and hours.tolist() == [0, 23]):
+            raise InputError(
+                f"Column {column!r} holds UTC times that are all at about {hours[-1]:.0f}:00, which looks like "
+                "midnight of the next day in the shop's zone. Give that zone, as in ",
+                Option("timezone", "Asia/Tokyo"),
+                ", or ",
+                Option("timezone", "UTC"),
+                " if the dates are right as written.",
+            )
+        notes.append(f"Column {column!r} holds UTC times, and no timezone was given, so days are those of UTC.")
+    elif timezone and stamps.offset is None:
+        notes.append(f"The timezone was not used: the dates in {column!r} have no zone, and so are local already.")
+    return stamps.local(timezone).astype("datetime64[D]").astype(np.int64)
 
 
 def _is_numbered(table: Table, column: str) -> bool:
@@ -156,15 +209,3 @@ def _limit(table: Table, column: str | None, position: np.ndarray, periods: int)
             table.refuse(column, np.isin(position, strays), problem)
     if periods > MOST_PERIODS:
         raise InputError(f"There are {periods:,} periods, and the limit is {MOST_PERIODS:,}. Sum them into weeks.")
-
-
-def _without_closed_days(timeline: Timeline, position: np.ndarray) -> tuple[Timeline, np.ndarray, list[str]]:
-    """A weekday that never has a row is a day the shop is shut, on which no campaign can add anything."""
-    weekday = (timeline.starts + 3) % 7
-    is_open = np.isin(weekday, weekday[position])
-    if timeline.unit != "day" or len(timeline) < 28 or is_open.all():
-        return timeline, position, []
-    closed = ", ".join(_WEEKDAYS[day] for day in np.unique(weekday[~is_open]))
-    note = f"No row falls on {closed}: these {(~is_open).sum():,} days are taken as closed, and no lift is counted."
-    kept = Timeline(timeline.starts[is_open], timeline.ends[is_open], "day", True)
-    return kept, np.cumsum(is_open)[position] - 1, [note]

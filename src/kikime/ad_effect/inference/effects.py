@@ -1,137 +1,177 @@
-"""From draws of the scales to what the user asked for: lift, effects and each period's bands, in their units."""
+"""From the model's draws to what the user asked for: lift, and each period's bands, in their units."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from kikime.ad_effect.data.prepare import Series
-from kikime.ad_effect.model import kalman
-from kikime.ad_effect.model.design import Model, Spec
+from kikime.ad_effect.data.series import Series
+from kikime.ad_effect.inference.breakdown import Breakdown
+from kikime.ad_effect.inference.posterior import Posterior
+from kikime.ad_effect.model import baseline
+from kikime.ad_effect.model.design import Model
 from kikime.core.posterior import interval
 
-_BATCH_VALUES = 400_000  # Paths are drawn in batches that stay in the processor's cache.
-_BAND_VALUES = 2_000_000  # Bands come from every draw of a short series, and from an even thinning of a long one.
-_LEAST_BAND_DRAWS = 500
+_BATCH_VALUES = 1_000_000
+_BAND_VALUES, _LEAST_BAND_DRAWS = 1_000_000, 400  # Past this many values, bands come from an even thinning.
+_BASELINE_DRAWS = 100, 400  # The fewest and the most. Its band is taken as normal, which needs few.
 
 
-def measure(
-    series: Series, spec: Spec, model: Model, scales: np.ndarray, coefficients: np.ndarray, rng: np.random.Generator
-) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
-    """Draws of every row of the summary, and the table of periods. Totals are summed within each draw."""
-    periods, states = model.system.live.shape
-    thin = max(1, len(scales) // max(_LEAST_BAND_DRAWS, _BAND_VALUES // (periods * len(series.exposure))))
-    batch = thin * max(1, _BATCH_VALUES // (periods * states * thin))
-    totals, kept = defaultdict(list), defaultdict(list)
-    lift = np.zeros((len(series.exposure), periods))
-    for start in range(0, len(scales), batch):
-        regression = coefficients[start : start + batch] @ model.regressors.T
-        paths = kalman.draw_states(model.system, scales[start : start + batch], model.target - regression, rng)
-        lifts, batch_totals = _totals(series, spec, model, paths, regression)
-        lift[:, _window(series, model)] += lifts.sum(axis=0) / len(scales)
-        for name, values in batch_totals.items():
-            totals[name].append(values)
-        for name, values in _curves(series, model, paths[::thin], regression[::thin], lifts[::thin]).items():
-            kept[name].append(values.astype(np.float32))
-    draws = _lift_rows(series, {name: np.concatenate(parts) for name, parts in totals.items()})
-    draws |= {name: coefficients[:, at] * factor for name, (at, factor) in model.reported.items()}
-    curves = {name: np.concatenate(parts) for name, parts in kept.items()}
-    return draws | scale_rows(series, model, scales), _period_table(series, spec, model, curves, lift)
+@dataclass(frozen=True)
+class Measured:
+    """Draws of every row of the summary, and the tables. `peaks` is what each peak inside a campaign added."""
+
+    draws: dict[str, np.ndarray]
+    periods: pd.DataFrame
+    breakdown: pd.DataFrame
+    peaks: dict[str, float]
 
 
-def _window(series: Series, model: Model) -> slice:
-    """The periods in which a campaign or its after-effect may add something, up to the last known sales."""
-    first, last = np.flatnonzero(model.system.live_count > 1)[[0, -1]]
-    return slice(first, min(last, np.flatnonzero(~np.isnan(series.sales))[-1]) + 1)
+@dataclass(frozen=True)
+class _Lifts:
+    """Turns draws into lift in the user's units, over the `window` that all campaigns and their after-effects span."""
 
+    series: Series
+    model: Model
+    log: bool
+    window: slice
+    expected: np.ndarray  # (period,): the mean of the baseline and the regressions, in standard units
+    sales: np.ndarray  # (period,): the sales, or their fit where they are unknown or set aside
 
-def _in_sales(spec: Spec, model: Model, standard: np.ndarray) -> np.ndarray:
-    values = model.centre + model.unit * standard
-    return np.exp(values) if spec.log else values
-
-
-def _totals(
-    series: Series, spec: Spec, model: Model, paths: np.ndarray, regression: np.ndarray
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Lift shaped (draw, campaign, period in the window), and its sums."""
-    window = _window(series, model)
-    paths, on = paths[..., window], model.system.exposure[window].T > 0
-    added = paths[:, kalman.ADDED :: 3]
-    together = added.sum(axis=1)
-    fitted = _in_sales(spec, model, paths[:, kalman.LEVEL] + regression[:, window] + together)
-    sales = np.where(model.system.observed[window], series.sales[window], fitted)
-    lifts = added * model.unit
-    if spec.log:
+    def of(self, normal: np.ndarray, coefficients: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Shaped (draw, campaign, period of the window)."""
+        model, window = self.model, self.window
+        added = _added(model, normal, coefficients, window)
+        for t in np.flatnonzero(model.peaks):
+            # All that a peak has over the baseline is lift, shared among the campaigns that ran then.
+            actual = self.sales[t] / self.series.trading[t]
+            excess = ((np.log(actual) if self.log else actual) - model.centre) / model.unit - self.expected[t]
+            noise = (
+                baseline.scales(normal)[:, 1] * np.sqrt(model.seen.noise_spread[t]) * rng.standard_normal(len(normal))
+            )
+            on = np.array([exposure[t] > 0 for exposure in self.series.exposure.values()])
+            added[..., t - window.start] += np.outer(
+                excess + noise - added[..., t - window.start].sum(axis=1), on / on.sum()
+            )
+        added *= model.unit
+        if not self.log:
+            return added * self.series.counted[window]
         # Effects multiply, so overlapping campaigns share their joint lift in proportion to their log effects.
-        lifts *= (sales * special.exprel(-together * model.unit))[:, None]
-    baseline = sales - lifts.sum(axis=1)
-    effect = ((paths[:, kalman.WALK :: 3] + paths[:, kalman.BURST :: 3]) * on).sum(axis=2) / on.sum(axis=1)
-    return lifts, {
-        "lift": lifts.sum(axis=2),
-        "baseline": baseline @ np.vstack([on.any(axis=0), on]).T,
-        "effect": effect * model.unit / model.usual_exposure,
-    }
+        sales = (self.sales * (self.series.counted > 0))[window]
+        return added * (sales * special.exprel(-added.sum(axis=1)))[:, None]
 
 
-def _lift_rows(series: Series, totals: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    suffixes = ["", *(f"[{name}]" for name in series.exposure)]
-    lifts = np.column_stack([totals["lift"].sum(axis=1), totals["lift"]]).T
-    rows = {f"lift{suffix}": lift for suffix, lift in zip(suffixes, lifts, strict=True)}
-    for suffix, lift, baseline in zip(suffixes, lifts, totals["baseline"].T, strict=True):
-        # A percentage of a baseline that may be near zero has no mean and no meaning.
-        if baseline.min() > 0 and baseline.mean() > 4 * baseline.std():
-            rows[f"lift_percent{suffix}"] = 100 * lift / baseline
-    return rows | {f"effect{suffix}": effect for suffix, effect in zip(suffixes[1:], totals["effect"].T, strict=True)}
+def measure(series: Series, model: Model, posterior: Posterior, *, log: bool, seed: int) -> Measured:
+    """Totals are summed within each draw, since neighbouring periods err together."""
+    normal, coefficients, rng = posterior.normal, posterior.coefficients, np.random.default_rng([seed, 1])
+    window = slice(min(each.window.start for each in model.effects), max(each.window.stop for each in model.effects))
+    bands = _baseline_bands(model, posterior, window, rng)
+    expected = bands["baseline"][0]
+    for name, band in bands.items():
+        band = model.centre + model.unit * band
+        bands[name] = (np.exp(band) if log else band) * series.trading
+    sales = np.where(series.observed & ~model.set_aside, series.sales, bands["fitted"][0])
+    lifts = _Lifts(series, model, log, window, expected, sales)
+
+    on = np.array([(exposure > 0) & (series.counted > 0) for exposure in series.exposure.values()])[:, window]
+    thin = max(1, len(normal) // max(_LEAST_BAND_DRAWS, _BAND_VALUES // on.size))
+    batch = thin * max(1, _BATCH_VALUES // (on.size * thin))
+    breakdown, totals, kept, mean = Breakdown(series, window), defaultdict(list), [], np.zeros(on.shape)
+    for start in range(0, len(normal), batch):
+        lift = lifts.of(normal[start : start + batch], coefficients[start : start + batch], rng)
+        mean += lift.sum(axis=0) / len(normal)
+        kept.append(lift[::thin].astype(np.float32))
+        breakdown.add(lift)
+        totals["net"].append(lift.sum(axis=2))
+        totals["during"].append(np.einsum("dct,ct->dc", lift, on.astype(float)))
+        totals["together"].append(lift.sum(axis=1) @ np.vstack([on.any(axis=0), on]).T)
+
+    rows = _parameter_rows(model, posterior)
+    draws = _lift_rows(series, rows, {name: np.concatenate(parts) for name, parts in totals.items()}, sales[window], on)
+    bands |= _lift_bands(series, np.concatenate(kept), mean, window)
+    peaks = {series.timeline.name(t): sales[t] - bands["fitted"][0, t] for t in np.flatnonzero(model.peaks).tolist()}
+    return Measured(draws | rows, _period_table(series, model, bands), breakdown.table(), peaks)
 
 
-def scale_rows(series: Series, model: Model, scales: np.ndarray) -> dict[str, np.ndarray]:
-    """The scales by name, in the user's units."""
-    free = model.priors.free
-    rows = {
-        "sd_observation": scales[:, kalman.SD_NOISE] * model.unit,
-        "sd_level": scales[:, kalman.SD_LEVEL] * model.unit,
-    }
-    for c, name in enumerate(series.exposure):
-        if free[kalman.SD_EFFECT]:
-            rows[f"sd_effect[{name}]"] = scales[:, 3 * c + kalman.SD_EFFECT] * model.unit / model.usual_exposure[c]
-        if free[kalman.BURST_TIME]:
-            rows[f"burst_time[{name}]"] = scales[:, 3 * c + kalman.BURST_TIME]
-        if free[kalman.CARRY]:
-            rows[f"carryover[{name}]"] = scales[:, 3 * c + kalman.CARRY]
-            rows[f"half_life[{name}]"] = np.log(0.5) / np.log(scales[:, 3 * c + kalman.CARRY])
-    return rows
+def _added(model: Model, normal: np.ndarray, coefficients: np.ndarray, window: slice) -> np.ndarray:
+    added = np.zeros((len(normal), len(model.effects), window.stop - window.start))
+    for at, (effect, own, columns) in enumerate(model.effect_places):
+        periods = slice(effect.window.start - window.start, effect.window.stop - window.start)
+        added[:, at, periods] = effect.added(normal[:, own], coefficients[:, columns])
+    return added
 
 
-def _curves(
-    series: Series, model: Model, paths: np.ndarray, regression: np.ndarray, lifts: np.ndarray
+def _band(draws: np.ndarray) -> np.ndarray:
+    return draws.mean(axis=0) + np.outer([0, -1.96, 1.96], draws.std(axis=0))
+
+
+def _baseline_bands(
+    model: Model, posterior: Posterior, window: slice, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Each draw's curves, in units that single precision holds: standard ones, and lift as it is."""
-    baseline = paths[:, kalman.LEVEL] + regression
-    window = _window(series, model)
-    fitted = baseline[:, window] + paths[:, kalman.ADDED :: 3, window].sum(axis=1)
-    lift = lifts.sum(axis=1)
-    each = {f"lift[{name}]": lifts[:, c] for c, name in enumerate(series.exposure) if len(series.exposure) > 1}
-    return {"baseline": baseline, "fitted": fitted, "lift": lift, "cumulative": lift.cumsum(axis=1), **each}
+    """The mean, lower and upper end of sales without the campaigns, and with them, in standard units."""
+    thin = max(1, len(posterior.normal) // int(np.clip(_BAND_VALUES // 10 // len(model.target), *_BASELINE_DRAWS)))
+    normal, coefficients = posterior.normal[::thin], posterior.coefficients[::thin]
+    curves = coefficients[:, : model.fixed_columns.shape[1]] @ model.fixed_columns.T
+    added = np.zeros(curves.shape)
+    for effect, own, columns in model.effect_places:
+        added[:, effect.window] += effect.added(normal[:, own], coefficients[:, columns])
+    for curve, effect_sum, scales in zip(curves, added, baseline.scales(normal), strict=True):
+        curve += baseline.draw_level(
+            model.seen, scales, model.target - curve - effect_sum, rng.standard_normal(len(curve))
+        )
+    without = _band(curves)
+    fitted = without.copy()
+    fitted[:, window] = _band((curves + added)[:, window])
+    return {"baseline": without, "fitted": fitted}
 
 
-def _period_table(
-    series: Series, spec: Spec, model: Model, curves: dict[str, np.ndarray], lift: np.ndarray
-) -> pd.DataFrame:
-    window, periods = _window(series, model), len(series.sales)
-    bands = {name: np.vstack([curve.mean(axis=0, dtype=float), interval(curve)]) for name, curve in curves.items()}
-    baseline = _in_sales(spec, model, bands.pop("baseline"))
-    fitted = baseline.copy()
-    fitted[:, window] = _in_sales(spec, model, bands.pop("fitted"))
-    bands = {name: np.pad(band, [(0, 0), (window.start, periods - window.stop)]) for name, band in bands.items()}
-    # Means come from every draw, so that the periods add up to the summary.
-    bands["lift"][0], bands["cumulative"][0] = lift.sum(axis=0), lift.sum(axis=0).cumsum()
+def _parameter_rows(model: Model, posterior: Posterior) -> dict[str, np.ndarray]:
+    rows: dict[str, np.ndarray] = {}
+    for component, own, columns in [*model.effect_places, *model.places[: len(model.regressions)]]:
+        rows |= component.rows(posterior.normal[:, own], posterior.coefficients[:, columns], model.unit)
+    level, noise, ar = baseline.scales(posterior.normal).T
+    return rows | {"sd_observation": noise * model.unit, "sd_level": level * model.unit, "ar1": ar}
+
+
+def _lift_rows(
+    series: Series, rows: dict[str, np.ndarray], totals: dict[str, np.ndarray], sales: np.ndarray, on: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each row in total, and then for each campaign. A rate's lift is its mean change while the campaign ran."""
+    suffixes, on = ["", *(f"[{name}]" for name in series.exposure)], np.vstack([on.any(axis=0), on])
+
+    def with_total(each: np.ndarray) -> np.ndarray:
+        return np.column_stack([each.sum(axis=1), each]).T
+
+    net = with_total(totals["during" if series.is_rate else "net"])
+    lifts = net / on.sum(axis=1)[:, None] if series.is_rate else net
+    found = {f"lift{suffix}": lift for suffix, lift in zip(suffixes, lifts, strict=True)}
+    for suffix, lift, without in zip(suffixes, net, (on @ sales - totals["together"]).T, strict=True):
+        # A percentage of a baseline that may be near zero has no mean and no meaning.
+        if without.min() > 0 and without.mean() > 4 * without.std():
+            found[f"lift_percent{suffix}"] = 100 * lift / without
+    if not series.is_rate and f"borrowed{suffixes[1]}" in rows:
+        borrows = np.column_stack([rows[f"borrowed{suffix}"] > 0 for suffix in suffixes[1:]])
+        gross = with_total(np.where(borrows, totals["during"], totals["net"]))
+        found |= {f"gross_lift{suffix}": each for suffix, each in zip(suffixes, gross, strict=True)}
+    return found
+
+
+def _lift_bands(series: Series, kept: np.ndarray, mean: np.ndarray, window: slice) -> dict[str, np.ndarray]:
+    """Means come from every draw, so that the periods add up to the summary."""
+    total = kept.sum(axis=1)
+    curves = {"lift": (total, mean.sum(axis=0)), "cumulative": (total.cumsum(axis=1), mean.sum(axis=0).cumsum())}
+    curves |= {f"lift[{name}]": (kept[:, at], mean[at]) for at, name in enumerate(series.exposure) if len(mean) > 1}
+    padding = [(0, 0), (window.start, len(series.sales) - window.stop)]
+    bands = {name: np.pad(np.vstack([centre, interval(draws)]), padding) for name, (draws, centre) in curves.items()}
     bands["cumulative"][:, window.stop :] = bands["cumulative"][:, [window.stop - 1]]
-    for c, name in enumerate(series.exposure if len(lift) > 1 else ()):
-        bands[f"lift[{name}]"][0] = lift[c]
+    return bands
 
+
+def _period_table(series: Series, model: Model, bands: dict[str, np.ndarray]) -> pd.DataFrame:
     table = {"date" if series.timeline.dated else "period": series.timeline.labels, "sales": series.sales}
     table |= {f"exposure[{name}]": exposure for name, exposure in series.exposure.items()}
-    for name, (mean, lower, upper) in {"baseline": baseline, "fitted": fitted, **bands}.items():
+    for name, (mean, lower, upper) in bands.items():
         table |= {name: mean, f"{name}_lower": lower, f"{name}_upper": upper}
-    return pd.DataFrame(table | {"set_aside": model.set_aside})
+    return pd.DataFrame(table | {"set_aside": model.set_aside, "closed": series.trading == 0})

@@ -1,156 +1,160 @@
-"""The fast method: Metropolis sampling of the few scales, with everything else integrated out.
+"""The fast method: Metropolis sampling of the few parameters, with everything else integrated out."""
 
-The scales are sampled as the standard normals that `Priors.scales` maps onto them. There the posterior is near
-normal, and its tails are no heavier than a normal's, so independent proposals from a fitted t distribution mix well.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
-from kikime.ad_effect.model import history, kalman
-from kikime.ad_effect.model.design import Model, Priors
-from kikime.core.checks import LEAST_ESS, MOST_RHAT, mixing
-from kikime.core.compiled import kernel
+from kikime.ad_effect.inference import metropolis
+from kikime.ad_effect.inference.metropolis import BASELINE, TRIES
+from kikime.ad_effect.inference.proposal import Nearby, Proposal
+from kikime.ad_effect.model import baseline
+from kikime.ad_effect.model.design import Model
 from kikime.core.posterior import CHAINS
+from kikime.core.writing.progress import Progress
 
-_DEGREES = 4
-_WARM_UP = 80  # Draws for each chain in each round of fitting the proposal.
-_MOST_EXTENSIONS = 6
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A t distribution for each block of scales. `cov` is zero between blocks."""
-
-    mean: np.ndarray
-    cov: np.ndarray
-    block: np.ndarray
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Independent draws, shaped (draw, scale)."""
-        stretch = np.sqrt(_DEGREES / rng.chisquare(_DEGREES, (count, self.block.max() + 1)))[:, self.block]
-        return self.mean + stretch * (rng.standard_normal((count, len(self.mean))) @ np.linalg.cholesky(self.cov).T)
-
-    def log_weight(self, normal: np.ndarray) -> np.ndarray:
-        """The log of prior over proposal, up to a constant, shaped (draw, block)."""
-        member = self.block[:, None] == np.arange(self.block.max() + 1)
-        distance = (np.linalg.solve(np.linalg.cholesky(self.cov), (normal - self.mean).T).T ** 2) @ member
-        return (_DEGREES + member.sum(axis=0)) / 2 * np.log1p(distance / _DEGREES) - normal**2 @ member / 2
-
-    def refitted(self, normal: np.ndarray) -> "Proposal":
-        """Move most of the way to these draws' mean and covariance."""
-        cov = np.cov(normal.T) * (self.block[:, None] == self.block)
-        return Proposal(0.2 * self.mean + 0.8 * normal.mean(axis=0), 0.2 * self.cov + 0.8 * cov, self.block)
+_BATCH_VALUES, _BATCH_SWEEPS = 2_000_000, 250  # Proposals' columns are built in batches of at most this size.
+_SEARCH_SWEEPS, _MOST_SEARCHES = 36, 12
+_WARM_UP, _SHORT_WARM_UP, _MOST_WARM_UPS = 50, 20, 4
+_LEAST_EFFORT = 0.2  # The share of its proposals that a block considers, however well it mixes.
+_FAR_SWEEPS, _NEAR_SWEEPS = 12, 3
+_CROWDED = 500_000  # In the work of a sweep over the effects.
 
 
-def laplace(model: Model) -> Proposal:
-    """A first proposal, from the posterior's mode and curvature. Each campaign after the first is its own block.
+class _Batch(NamedTuple):
+    """Draws of the parameters and the coefficients; and the proposals, with their log acceptance ratios."""
 
-    The Hessian takes one evaluation for each entry inside a block, where `scipy.differentiate` takes hundreds.
+    normal: np.ndarray
+    coefficients: np.ndarray
+    proposed: np.ndarray
+    log_ratios: np.ndarray
+
+
+class Chains:
+    """Warmed-up chains that can be run on. `normal` and `coefficients` hold their draws, shaped (chain, draw, ...).
+
+    Proposals are independent of the state, which mixes best where they fit. But a chain sticks at a point that they
+    miss, so once that may be happening, short spells of nearby proposals come between them.
     """
-    columns, priors = model.columns, model.priors
-    size = int(priors.free.sum())
-    step = np.eye(size)
 
-    def cost(points: np.ndarray) -> np.ndarray:
-        likelihood = [kalman.collapse(model.system, scales, columns)[0] for scales in priors.scales(points)]
-        return np.minimum((points**2).sum(axis=1) / 2 - likelihood, 1e12)
+    def __init__(self, model: Model, rng: np.random.Generator, progress: Progress) -> None:
+        self._model, self._rng, self._progress = model, rng, progress
+        places, windows = model.effect_places, [slice(0, len(model.target)), *(each.window for each in model.effects)]
+        self._blocks = [slice(0, baseline.PARAMETERS), slice(baseline.PARAMETERS, places[0][1].start)]
+        self._blocks += [own for _, own, _ in places]
+        self._layout = metropolis.Layout(
+            fixed=np.column_stack([model.target, model.fixed_columns]),
+            edges=np.array([0, *(1 + columns.start for _, _, columns in places), 1 + model.width]),
+            starts=np.array([window.start for window in windows]),
+            lengths=np.array([window.stop - window.start for window in windows]),
+        )
+        # Among many effects, a second try at the baseline costs little, and each effect matters less to the others.
+        self._is_crowded = self._may_stick = len(places) * model.width**2 > _CROWDED
+        self._effort = np.ones(len(self._blocks))
+        self._proposals, state = self._search()
+        self._effort[2:] = 0.5 if self._is_crowded else 1
+        self._states, self._length = np.tile(state, (CHAINS, 1)), 0
+        self.normal, self.coefficients = np.empty((CHAINS, 0, model.parameters)), np.empty((CHAINS, 0, model.width))
+        warm_up = _SHORT_WARM_UP if self._is_crowded or self._proposals[BASELINE].is_exact else _WARM_UP
+        for _ in range(_MOST_WARM_UPS):
+            self.run(warm_up)
+            acceptance = self._adapt()
+            self.forget(warm_up)
+            if acceptance[BASELINE] > 0.5 and min(acceptance.values()) > 0.3:
+                break
+            self._may_stick = True
 
-    # With T periods the noise is pinned to about 1 / sqrt(T), and the search is far quicker for knowing it.
-    guess = np.ones(size)
-    guess[:2] = np.minimum(1, np.array([0.7, 3]) / np.sqrt(len(columns)))
+    def run(self, sweeps: int) -> None:
+        """Add this many draws to each chain."""
+        values = TRIES * int(self._layout.lengths[1:] @ np.diff(self._layout.edges)[1:])
+        most = int(np.clip(_BATCH_VALUES // values, 1, _FAR_SWEEPS if self._may_stick else _BATCH_SWEEPS))
+        normal, coefficients, left, near = [self.normal], [self.coefficients], sweeps, False
+        while left:
+            count = min(left, max(1, most * _NEAR_SWEEPS // _FAR_SWEEPS) if near else most)
+            found = [
+                self._sweep(state, count, self._near(state) if near else self._proposals) for state in self._states
+            ]
+            normal.append(np.stack([batch.normal for batch in found]))
+            coefficients.append(np.stack([batch.coefficients for batch in found]))
+            self._states, left, near = normal[-1][:, -1], left - count, self._may_stick and not near
+        self.normal, self.coefficients = np.hstack(normal), np.hstack(coefficients)
+        self._last_run, self._length = sweeps, self._length + sweeps
 
-    def cost_and_slope(point: np.ndarray) -> tuple[float, np.ndarray]:
-        costs = cost(guess * np.vstack([point, point + 1e-3 * step]))
-        return costs[0], (costs[1:] - costs[0]) / 1e-3
+    def extend(self) -> None:
+        """Run on for a quarter as long again, with better proposals, and most effort on the blocks that mix worst."""
+        self._adapt()
+        # Each parameter's autocorrelation time, from the variance of batch means.
+        recent = self.normal[:, -self._last_run :]
+        batch = max(1, recent.shape[1] // 10)
+        means = recent[:, : recent.shape[1] // batch * batch].reshape(-1, batch, recent.shape[2]).mean(axis=1)
+        times = batch * means.var(axis=0) / self.normal.var(axis=(0, 1)).clip(1e-300)
+        need = np.array([times[block].max(initial=0) for block in self._blocks]) * self._effort
+        self._effort = (1.5 * need / need.max(initial=1e-300)).clip(_LEAST_EFFORT, 1)
+        self._may_stick |= bool(times.max() > 5)
+        self.run(max(self._length // 4, 10))
 
-    start = np.concatenate([[-0.4, -0.8], np.full(size - 2, -0.5)]) / guess
-    bounds = np.column_stack([-5 / guess, 5 / guess])
-    found = optimize.minimize(cost_and_slope, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 0.1})
-    mode, step = guess * found.x, 0.3 * guess * step
+    def forget(self, count: int) -> None:
+        """Take each chain's first draws as warm-up."""
+        self.normal, self.coefficients = self.normal[:, count:], self.coefficients[:, count:]
 
-    block = np.maximum(np.flatnonzero(priors.free) - 2, 0) // 3
-    block = np.unique(block, return_inverse=True)[1]
-    up, down = cost(mode + step) - found.fun, cost(mode - step) - found.fun
-    curvature = np.diag(up + down)
-    i, j = np.nonzero(np.tril(block[:, None] == block, -1))
-    curvature[i, j] = curvature[j, i] = cost(mode + step[i] + step[j]) - found.fun - up[i] - up[j]
-    curvature /= np.outer(np.diag(step), np.diag(step))
-    # The prior alone has a curvature of 1, so anything much flatter is an artefact.
-    sharpness, axes = np.linalg.eigh(curvature)
-    return Proposal(mode, (axes / np.maximum(sharpness, 0.7)) @ axes.T * (block[:, None] == block), block)
+    def _adapt(self) -> dict[int, float]:
+        """Refit the proposals to the draws so far. Returns the share of each block's recent updates that moved it."""
+        moved = np.mean(np.diff(self.normal[:, -self._last_run :], axis=1) != 0, axis=(0, 1))
+        acceptance = {
+            at: moved[self._blocks[at].start] / (1 - (1 - self._effort[at]) ** TRIES) for at in self._proposals
+        }
+        draws = np.concatenate(self.normal)
+        for at, proposal in self._proposals.items():
+            self._proposals[at] = proposal.refitted(draws[:, self._blocks[at]], acceptance[at])
+        return acceptance
 
+    def _near(self, state: np.ndarray) -> dict[int, Nearby]:
+        return {at: each.near(state[self._blocks[at]], self._rng) for at, each in self._proposals.items()}
 
-def sample(model: Model, *, draws: int, harder: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of the scales and of the coefficients, each shaped (chain, draw, ...).
+    def _search(self) -> tuple[dict[int, Proposal], np.ndarray]:
+        """Find the posterior by adaptive importance sampling of each block, with the others held. Also gives a draw."""
+        state, sd = self._model.guess, np.ones(self._model.parameters)
+        # The first look says more of the baseline, the longer the series.
+        sd[: baseline.PARAMETERS] = np.array([2, 20, 12]) / np.sqrt(self._model.observed.sum()) + [0.03, 0.3, 0.2]
+        proposals = {
+            at: Proposal.gaussian(state[block], np.diag(sd[block].clip(max=1) ** 2))
+            for at, block in enumerate(self._blocks)
+            if len(sd[block])
+        }
+        for search in range(_MOST_SEARCHES):
+            batch = self._sweep(state, _SEARCH_SWEEPS, proposals, hold=True)
+            for at, proposal in proposals.items():
+                tried = slice(TRIES, None, TRIES) if at == BASELINE else slice(1, None)
+                points = batch.proposed[tried, self._blocks[at]]
+                proposals[at], weights = proposal.searched(points, batch.log_ratios[tried, at])
+                state[self._blocks[at]] = points[self._rng.choice(len(points), p=weights)]
+            is_near = [each.worth > 0 for each in proposals.values()]
+            if search and is_near[BASELINE] and np.mean(is_near) > 0.8:
+                break
+        return proposals, state
 
-    The chains run on until `draws` evenly spaced ones have mixed, since each draw that is kept needs its states too.
-    """
-    proposal, priors = laplace(model), model.priors
-    likelihood = history.tabulate(model.system, model.columns, priors.scales(proposal.mean[None])[0])
-    normal, length = np.tile(proposal.mean, (CHAINS, 1, 1)), draws // CHAINS
-
-    def run(steps: int) -> tuple[np.ndarray, np.ndarray]:
-        chains = [_chain(priors, likelihood, proposal, start, steps, rng) for start in normal[:, -1]]
-        return np.stack([chain[0] for chain in chains]), np.stack([chain[1] for chain in chains])
-
-    for steps in [_WARM_UP] + [3 * _WARM_UP] * (3 * harder):
-        normal, _ = run(steps)
-        proposal = proposal.refitted(np.concatenate(normal))
-    normal, coefficients = run(length)
-    for extensions_left in reversed(range(_MOST_EXTENSIONS)):
-        kept = np.linspace(0, normal.shape[1] - 1, length).round().astype(int)
-        scales = np.stack([priors.scales(chain) for chain in normal[:, kept]])
-        rhat, *ess = mixing(np.moveaxis(scales[..., priors.free], -1, 0))
-        if (rhat < MOST_RHAT and min(ess) > LEAST_ESS) or not extensions_left:
-            break
-        proposal = proposal.refitted(np.concatenate(normal))
-        more = run(normal.shape[1] // 2)
-        normal, coefficients = np.hstack([normal, more[0]]), np.hstack([coefficients, more[1]])
-    return scales, coefficients[:, kept]
-
-
-def _chain(
-    priors: Priors,
-    likelihood: history.Likelihood,
-    proposal: Proposal,
-    start: np.ndarray,
-    length: int,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    offers = np.vstack([start, proposal.draw(length, rng)])
-    block = np.zeros(len(priors.free), np.int64)
-    block[priors.free] = proposal.block
-    weight = proposal.log_weight(offers)
-    taken, coefficients = _metropolis(likelihood, priors.scales(offers), weight, block, rng)
-    return np.take_along_axis(offers, taken[:, proposal.block], axis=0), coefficients
-
-
-@kernel
-def _metropolis(
-    likelihood: history.Likelihood,
-    offers: np.ndarray,
-    log_weight: np.ndarray,
-    block: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Start at the first offer and consider the rest in turn. Returns which offer each block holds after each."""
-    length, blocks, width = len(offers) - 1, log_weight.shape[1], likelihood.columns.shape[1] - 1
-    held, scales = np.zeros(blocks, np.int64), offers[0].copy()
-    fit, factor = history.collapse(likelihood, scales)
-    taken, coefficients = np.empty((length, blocks), np.int64), np.empty((length, width))
-    for d in range(length):
-        for b in range(blocks):
-            offer = np.where(block == b, offers[d + 1], scales)
-            new_fit, new_factor = history.collapse(likelihood, offer)
-            if np.log(rng.random()) < new_fit - fit + log_weight[d + 1, b] - log_weight[held[b], b]:
-                held[b], scales, fit, factor = d + 1, offer, new_fit, new_factor
-            taken[d, b] = held[b]
-        for i in range(width - 1, -1, -1):
-            value = factor[width, i] + rng.standard_normal()
-            for j in range(i + 1, width):
-                value -= factor[j, i] * coefficients[d, j]
-            coefficients[d, i] = value / factor[i, i]
-    return taken, coefficients
+    def _sweep(
+        self, state: np.ndarray, sweeps: int, sources: Mapping[int, Proposal | Nearby], *, hold: bool = False
+    ) -> _Batch:
+        model, rng, count = self._model, self._rng, 1 + TRIES * sweeps
+        proposed, block_of = np.tile(state, (count, 1)), np.zeros(len(state), int)
+        log_weight, log_uniform = np.zeros((count, len(self._blocks))), np.full((count, len(self._blocks)), np.nan)
+        for at, source in sources.items():
+            block = self._blocks[at]
+            proposed[1:, block], block_of[block] = source.draw(count - 1, rng), at
+            log_weight[:, at] = source.log_weight(proposed[:, block])
+            log_uniform[:, at] = np.inf if hold else -rng.standard_exponential(count)
+            log_uniform[1:, at][rng.random(count - 1) > self._effort[at]] = np.nan
+        log_uniform[1::TRIES, BASELINE] += 0 if self._is_crowded and not hold else np.nan
+        safe = proposed.clip(-8, 8)  # The prior all but rejects what lies beyond, where its maps would overflow.
+        proposals = metropolis.Proposals(
+            scales=baseline.scales(safe),
+            sd=np.hstack([np.ones((count, 1)), model.prior_sd(safe)]),
+            columns=np.concatenate([effect.columns(safe[:, own]).ravel() for effect, own, _ in model.effect_places]),
+            log_weight=log_weight,
+            log_uniform=log_uniform,
+        )
+        noise = rng.standard_normal((sweeps, model.width))
+        held, coefficients, log_ratios = metropolis.sweep(model.seen, self._layout, proposals, noise)
+        self._progress.advance(sweeps)
+        return _Batch(np.take_along_axis(safe, held[:, block_of], axis=0), coefficients, proposed, log_ratios)

@@ -1,79 +1,120 @@
 """The Stan method: hand the model to stan/ad_effect.stan and read back its draws."""
 
-import numpy as np
-from scipy import linalg
+from dataclasses import dataclass
+from typing import Any
 
-from kikime.ad_effect.inference.fast import laplace
-from kikime.ad_effect.model import kalman
-from kikime.ad_effect.model.design import MOST_CARRY, Model
+import numpy as np
+from scipy import linalg, special
+
+from kikime.ad_effect.model import baseline
+from kikime.ad_effect.model.components import campaign
+from kikime.ad_effect.model.components.base import LOG_SCALE_SD, Regression
+from kikime.ad_effect.model.design import Model
 from kikime.core.posterior import CHAINS
 from kikime.core.stan import runner
 
-_PER_CAMPAIGN = {"sd_effect": kalman.SD_EFFECT, "burst_time": kalman.BURST_TIME, "carry_root": kalman.CARRY}
+_ANCHORS = 7
 
 
-def sample(
-    model: Model, *, draws: int, harder: bool, seed: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Draws of the scales and of the coefficients, each shaped (chain, draw, ...), and the divergences."""
-    system, priors = model.system, model.priors
-    near_mode = laplace(model)
-    mode = priors.scales(near_mode.mean[None])[0]
-    guess, root, shares = _coefficient_shape(model, mode)
-    used = {name: at for name, at in _PER_CAMPAIGN.items() if priors.free[at]}
-    data = {
-        "T": len(model.target),
-        "C": system.exposure.shape[1],
-        "K": len(guess),
-        "sales": model.target,
-        "regressors": model.regressors,
-        "coefficient_guess": guess,
-        "coefficient_root": root,
-        "variance_shares": shares,
-        **system._replace(observed=system.observed.astype(int), live=system.live + 1)._asdict(),
-        **{f"has_{name}": int(name in used) for name in _PER_CAMPAIGN},
-        "noise_prior": priors.size[kalman.SD_NOISE],
-        "level_prior": priors.size[kalman.SD_LEVEL],
-        "effect_prior": priors.size[kalman.SD_EFFECT :: 3],
-        "burst_prior": priors.size[kalman.BURST_TIME :: 3],
-        "most_carry": MOST_CARRY,
+@dataclass(frozen=True)
+class ChangeOfVariables:
+    """The program's `coefficients_lp`. `grams` is (anchor, column, column), and `scores` (anchor, column)."""
+
+    anchor: np.ndarray
+    anchor_sd: float
+    grams: np.ndarray
+    scores: np.ndarray
+
+    def ridge(self, normal: np.ndarray, prior_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At one draw of the parameters: L, the lower Cholesky factor of the precision, and solve(L, score)."""
+        nearness = special.softmax(-(((normal[1] - self.anchor) / self.anchor_sd) ** 2) / 2)
+        nearness /= baseline.change_size(normal) ** 2
+        cholesky = np.linalg.cholesky(np.tensordot(nearness, self.grams, 1) + np.diag(prior_sd**-2))
+        return cholesky, linalg.solve_triangular(cholesky, nearness @ self.scores, lower=True, check_finite=False)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Draws shaped (chain, draw, ...). `log_density` is Stan's, less the Jacobian of the change of variables."""
+
+    normal: np.ndarray
+    coefficients: np.ndarray
+    log_density: np.ndarray
+    divergences: int
+
+
+def sample(model: Model, pilot: tuple[np.ndarray, np.ndarray], *, draws: int, harder: bool, seed: int) -> Sample:
+    """`pilot` holds draws of the parameters and the coefficients by the fast method, which set Stan's variables."""
+    normal, coefficients = pilot
+    change = _change_of_variables(model, normal)
+    ridges = map(change.ridge, normal, model.prior_sd(normal))
+    moved = np.hstack(
+        [normal, [each @ cholesky - mean for each, (cholesky, mean) in zip(coefficients, ridges, strict=True)]]
+    )
+    centre, cov = moved.mean(axis=0), np.cov(moved.T)
+    shrinkage = len(cov) / (len(cov) + len(moved) / 2)
+    stretch = np.linalg.cholesky((1 - shrinkage) * cov + shrinkage * np.diag(np.diag(cov) + 1e-12))
+    data = _data(model) | {
+        "centre": centre,
+        "stretch": stretch,
+        "A": len(change.anchor),
+        "anchor": change.anchor,
+        "anchor_sd": change.anchor_sd,
+        "grams": change.grams.reshape(len(change.anchor), -1).T,
+        "scores": change.scores.T,
     }
-    starts = priors.scales(near_mode.draw(CHAINS, rng).clip(-3, 3))
-    starts[:, kalman.CARRY :: 3] = np.sqrt(starts[:, kalman.CARRY :: 3] / MOST_CARRY)
-    init = [
-        {"sd_both": np.hypot(*start[:2]), "angle": np.arctan2(start[1], start[0]), "z": rng.standard_normal(len(guess))}
-        | {name: start[at::3] for name, at in used.items()}
-        for start in starts
-    ]
-    settings = {"num_warmup": 500, "delta": 0.99} if harder else {"num_warmup": 200, "delta": 0.85}
-    fit, divergences = runner.sample("ad_effect", data, seed=seed, init=init, num_samples=draws // CHAINS, **settings)
-
-    scales = np.zeros((*fit["sd_noise"].shape, len(priors.size)))
-    scales[..., kalman.SD_NOISE], scales[..., kalman.SD_LEVEL] = fit["sd_noise"], fit["sd_level"]
-    for name, at in used.items():
-        scales[..., at::3] = fit[name]
-    scales[..., kalman.CARRY :: 3] = MOST_CARRY * scales[..., kalman.CARRY :: 3] ** 2
-    return scales, guess + (fit["z"] * np.sqrt(_variances(scales) @ shares.T)) @ root.T, divergences
-
-
-def _variances(scales: np.ndarray) -> np.ndarray:
-    return np.stack(
-        [np.ones(scales.shape[:-1]), scales[..., kalman.SD_NOISE] ** 2, scales[..., kalman.SD_LEVEL] ** 2], axis=-1
+    init = [{"standard": np.linalg.solve(stretch, start - centre)} for start in moved[:: len(moved) // CHAINS][:CHAINS]]
+    # The variables are standard already, so the warm-up adapts the step size alone.
+    settings = {"num_warmup": 100, "init_buffer": 0, "window": 0, "term_buffer": 0, "stepsize": 0.1}
+    fit, divergences = runner.sample(
+        "ad_effect",
+        data,
+        seed=seed,
+        init=init,
+        num_samples=draws // CHAINS,
+        delta=0.995 if harder else 0.95,
+        **settings,
     )
 
+    moved = centre + np.concatenate(fit["standard"]) @ stretch.T
+    normal, coefficients = np.hsplit(moved, [model.parameters])
+    log_density = fit["lp__"].ravel().copy()
+    for d, (cholesky, mean) in enumerate(map(change.ridge, normal, model.prior_sd(normal))):
+        coefficients[d] = linalg.solve_triangular(
+            cholesky, mean + coefficients[d], lower=True, trans="T", check_finite=False
+        )
+        log_density[d] += np.log(np.diag(cholesky)).sum()
+    normal, coefficients = (each.reshape(CHAINS, -1, each.shape[1]) for each in (normal, coefficients))
+    return Sample(normal, coefficients, log_density.reshape(CHAINS, -1), divergences)
 
-def _coefficient_shape(model: Model, mode: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The coefficients' mean, the axes of their covariance, and how its size along each follows `_variances`.
 
-    A drift is pinned down when the level is still, and loose when it wanders. Without the last part, that is a funnel.
-    """
-    points = np.tile(mode, (3, 1))
-    points[1, kalman.SD_NOISE] /= 4
-    points[2, kalman.SD_LEVEL] /= 4
-    factors = [kalman.collapse(model.system, scales, model.columns)[1] for scales in points]
-    roots = [np.linalg.inv(factor[:-1, :-1]).T for factor in factors]
-    covs = [root @ root.T for root in roots]
-    axes = linalg.eigh(covs[2], covs[0])[1]
-    sizes = np.array([np.diag(axes.T @ cov @ axes) for cov in covs])
-    shares = np.linalg.solve(_variances(points), sizes).T.clip([1e-3, 0, 0])
-    return roots[0] @ factors[0][-1, :-1], np.linalg.inv(axes).T, shares
+def _change_of_variables(model: Model, normal: np.ndarray) -> ChangeOfVariables:
+    """A drift is pinned down when the level is still, and loose when it wanders. So take Gram matrices along that."""
+    typical = np.median(normal, axis=0)
+    anchor = typical[1] + max(normal[:, 1].std(), 1e-3) * np.linspace(-3, 3, _ANCHORS)
+    whitened = (model.whitened(np.array([typical[0], each, *typical[2:]])) for each in anchor)
+    grams = np.array([white.T @ white for white in whitened]) * baseline.change_size(typical) ** 2
+    return ChangeOfVariables(anchor, 0.7 * (anchor[1] - anchor[0]), grams[:, :-1, :-1], grams[:, -1, :-1])
+
+
+def _data(model: Model) -> dict[str, Any]:
+    observed, none = model.observed, model.parameters + 1
+    scale_parameter = np.full(model.width, none)
+    for each, own, columns in model.places:
+        if isinstance(each, Regression):
+            scale_parameter[columns] = np.where(each.shrunk, own.start + 1, none)
+    return {
+        "T": len(observed),
+        "N": int(observed.sum()),
+        "P": model.parameters,
+        "K": model.width,
+        "R": model.fixed_columns.shape[1],
+        "sales": model.target,
+        "observed": np.flatnonzero(observed) + 1,
+        **{name: values[observed] for name, values in model.seen._asdict().items()},
+        "regressors": model.fixed_columns,
+        "base_sd": model.prior_sd(np.zeros((1, model.parameters)))[0],
+        "scale_parameter": scale_parameter,
+        "log_scale_sd": LOG_SCALE_SD,
+        **campaign.stan_data(model.places, len(observed), model.parameters),
+    }

@@ -1,20 +1,27 @@
-"""Regressors, scaling and priors, written once for both methods."""
+"""The model, put together once for both methods:
 
-from dataclasses import dataclass
+sales = baseline + the sum over components of columns(parameters) @ coefficients
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy import special
+from scipy import signal
 
-from kikime.ad_effect.data.prepare import Series
-from kikime.ad_effect.model import kalman
-from kikime.ad_effect.model.pilot import Pilot, changing_spread, first_look, freak_periods
-from kikime.ad_effect.model.regressors import static_terms
+from kikime.ad_effect.data.series import Series
+from kikime.ad_effect.model import baseline, oddities
+from kikime.ad_effect.model.components import cycles, events
+from kikime.ad_effect.model.components.base import Component, Effect, Regression, Yardstick
+from kikime.ad_effect.model.components.campaign import Campaign, campaign
+from kikime.ad_effect.model.components.controls import controls
+from kikime.ad_effect.model.identification import refuse_unidentified
+from kikime.ad_effect.model.pilot import Pilot, first_look
 from kikime.core.frozen import Frozen
 
-SHAPES = ("flexible", "random_walk", "constant")
-MOST_CARRY = 0.95
-_TAIL = 100  # Periods until the slowest after-effect has fallen to 0.6%, after which it is dropped.
-_VAGUE = 10  # The prior sd of the first level and of each coefficient, in sds of sales.
+type Growth = Callable[[str], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,126 +35,193 @@ class Spec(Frozen):
 
 
 @dataclass(frozen=True)
-class Priors:
-    """Priors on the scales, in the order of `kalman`'s scale vector.
-
-    The sds are half-normal with scale `size`. A burst's time constant is log-normal(log `size`, 1). A carry-over is
-    `size` times a Beta(0.5, 1). Scales that are not `free` are fixed at zero.
-    """
-
-    size: np.ndarray
-    free: np.ndarray
-
-    def scales(self, normal: np.ndarray) -> np.ndarray:
-        """Map standard normal draws of the free scales to draws from their priors."""
-        z = np.zeros((len(normal), len(self.size)))
-        z[:, self.free] = np.clip(normal, -7, 7)
-        unit = -special.ndtri(special.ndtr(-z) / 2)
-        unit[:, kalman.BURST_TIME :: 3] = np.exp(z[:, kalman.BURST_TIME :: 3])
-        unit[:, kalman.CARRY :: 3] = special.ndtr(z[:, kalman.CARRY :: 3]) ** 2
-        return unit * self.size * self.free
-
-
-@dataclass(frozen=True)
 class Model:
     """The series in standard units: `target` is (sales or log sales - `centre`) / `unit`.
 
-    `regressors` are scaled so that each coefficient has a standard normal prior. `reported` gives, for those that
-    users see, the column and the factor that brings its coefficient back to their units.
+    The parameters are the baseline's, then each component's; all are standard normal under the prior. `set_aside`
+    periods are not fitted. A `peak` is a freak period inside a campaign, whose excess is counted as lift.
     """
 
-    system: kalman.System
-    priors: Priors
+    seen: baseline.Observations
     target: np.ndarray
-    regressors: np.ndarray
-    reported: dict[str, tuple[int, float]]
+    regressions: tuple[Regression, ...]
+    effects: tuple[Effect, ...]
     centre: float
     unit: float
-    usual_exposure: np.ndarray
     set_aside: np.ndarray
+    peaks: np.ndarray
+    rough_ratio: float
 
     @property
-    def work(self) -> int:
-        """The filter's cost, which grows with the square of the number of live states."""
-        return int(np.sum(self.system.live_count**2))
+    def guess(self) -> np.ndarray:
+        """Where to start looking for the parameters, from the first look's ratio of the level's step to the noise."""
+        return np.pad(baseline.guess(self.rough_ratio), (0, self.parameters - baseline.PARAMETERS))
 
     @property
-    def columns(self) -> np.ndarray:
-        """The regressors and the target, as `kalman.collapse` takes them."""
-        return np.ascontiguousarray(np.column_stack([self.regressors, self.target]))
+    def observed(self) -> np.ndarray:
+        """The periods that are fitted."""
+        return self.seen.gap != 0
+
+    @cached_property
+    def fixed_columns(self) -> np.ndarray:
+        """All the regressions' columns, shaped (period, column)."""
+        return np.column_stack([each.columns for each in self.regressions])
+
+    @cached_property
+    def places(self) -> tuple[tuple[Component, slice, slice], ...]:
+        """Each component, with where its parameters and its coefficients stand among all of them."""
+        components = (*self.regressions, *self.effects)
+        parameters = np.cumsum([baseline.PARAMETERS, *(each.parameters for each in components)]).tolist()
+        widths = np.cumsum([0, *(each.prior_sd(np.zeros((1, each.parameters))).size for each in components)]).tolist()
+        slices = ([slice(*ends) for ends in pairwise(edges)] for edges in (parameters, widths))
+        return tuple(zip(components, *slices, strict=True))
+
+    @property
+    def effect_places(self) -> list[tuple[Effect, slice, slice]]:
+        """Those of the `places` that are effects'."""
+        return [(each, own, columns) for each, own, columns in self.places if isinstance(each, Effect)]
+
+    @property
+    def parameters(self) -> int:
+        """How many parameters there are, apart from the coefficients."""
+        return self.places[-1][1].stop
+
+    @property
+    def width(self) -> int:
+        """How many coefficients there are."""
+        return self.places[-1][2].stop
+
+    def prior_sd(self, normal: np.ndarray) -> np.ndarray:
+        """Each coefficient's prior sd, shaped (draw, column)."""
+        return np.hstack([each.prior_sd(normal[:, own]) for each, own, _ in self.places])
+
+    def columns(self, normal: np.ndarray) -> np.ndarray:
+        """Every column at one draw of the parameters, shaped (period, column)."""
+        columns = np.pad(self.fixed_columns, [(0, 0), (0, self.width - self.fixed_columns.shape[1])])
+        for effect, own, place in self.effect_places:
+            columns[effect.window, place] = effect.columns(normal[None, own])[0]
+        return columns
+
+    def whitened(self, normal: np.ndarray) -> np.ndarray:
+        """The columns and then the target, whitened at one draw of the parameters."""
+        gains = baseline.kalman_filter(self.seen, baseline.scales(normal))
+        return baseline.whiten(gains, np.column_stack([self.columns(normal), self.target]), 0)
 
 
 def build(series: Series, spec: Spec) -> Model:
-    """Everything that the samplers need."""
-    sales = np.log(series.sales) if spec.log else series.sales
-    observed = ~np.isnan(sales)
-    exposure = np.column_stack(list(series.exposure.values()))
-    usual_exposure = exposure.sum(axis=0) / (exposure > 0).sum(axis=0)
-    exposure = exposure / usual_exposure
-    opens = _flight_starts(exposure, pause=3 if series.timeline.unit == "day" else 0)
-    terms = static_terms(series, spec.cycles, observed)
+    """Take a first look at the series, and size every component by it."""
+    y, campaigns = _modelled(series, spec), _campaigns(series, spec)
+    terms = _rough_terms(series, spec, campaigns)
+    refuse_unidentified(series, {each.name: each.columns for each in _calendar(series, spec, _unsized(series))})
+    freak, pilot = oddities.freak_periods(series, y, terms)
+    observed = series.observed & ~freak
+    growth, pilot = _growth(series, spec, campaigns, y, observed, pilot)
+    spread = oddities.changing_spread(pilot, observed, spec.log) / np.where(series.trading > 0, series.trading, 1)
 
-    regressors = np.column_stack(list(terms.values()))
-    sds = regressors[observed].std(axis=0)
-    regressors = (regressors - regressors[observed].mean(axis=0)) / sds
-    set_aside = freak_periods(first_look(sales, regressors, exposure, observed), exposure, opens, observed)
-    observed = observed & ~set_aside
-    pilot = first_look(sales, regressors, exposure, observed)
-
-    centre, vague = float(sales[observed].mean()), _VAGUE * float(sales[observed].std())
-    starts = np.cumsum([0, *(term.reshape(len(sales), -1).shape[1] for term in terms.values())])
-    shown = {*series.controls, *series.calendar, "drift"}
-    reported = {name: (int(at), vague / sds[at]) for name, at in zip(terms, starts, strict=False) if name in shown}
+    centre, unit = float(y[observed].mean()), pilot.sd
+    yardstick = Yardstick(observed, max(float(y[observed].std()) / unit, 1.0))
+    level = np.ones(len(y)) if spec.log else pilot.fitted - sum(pilot.parts[name] for name in _keys(campaigns))
+    regressions = [
+        *_calendar(series, spec, yardstick, growth, pilot.errors),
+        *events.month_lengths(series, _smooth(level, 13) / unit, yardstick),
+        *controls(series.controls, yardstick),
+    ]
+    if "yearly" in spec.cycles and series.timeline.unit in ("day", "week"):
+        regressions += events.same_dates(series, yardstick)
+    # A campaign's yardstick is the noise, unless its effect is plainly far larger.
+    sizes = [
+        max(np.sqrt(spread[each.window].mean()), np.abs(pilot.parts[name]).max() / unit / 5)
+        for name, each in _keys(campaigns).items()
+    ]
+    peaks = freak & series.on & (y > pilot.fitted)
     return Model(
-        system=_system(spec, pilot, observed, exposure, opens, level_sd=vague / pilot.sd),
-        priors=_priors(spec, exposure, opens, _effect_sizes(pilot)),
-        target=np.where(observed, (sales - centre) / pilot.sd, 0),
-        regressors=regressors * vague / pilot.sd,
-        reported=reported,
+        seen=baseline.observations(observed, spread),
+        target=np.where(observed, (y - centre) / unit, 0),
+        regressions=tuple(regressions),
+        effects=tuple(replace(each, size=float(size)) for each, size in zip(campaigns, sizes, strict=True)),
         centre=centre,
-        unit=pilot.sd,
-        usual_exposure=usual_exposure,
-        set_aside=set_aside,
+        unit=unit,
+        set_aside=freak & ~peaks,
+        peaks=peaks,
+        rough_ratio=pilot.ratio,
     )
 
 
-def _flight_starts(exposure: np.ndarray, pause: int) -> np.ndarray:
-    """A flight starts after a break of more than `pause` periods, so a weekend off does not end one."""
-    opens = np.zeros(exposure.shape, bool)
-    for campaign, column in enumerate(exposure.T):
-        on = np.flatnonzero(column)
-        opens[on[np.diff(on, prepend=-np.inf) > pause + 1], campaign] = True
-    return opens
+def looks_unfinished(series: Series, spec: Spec) -> bool:
+    """Whether the last period with sales seems to have been cut short."""
+    if series.is_rate or not series.timeline.dated:
+        return False
+    terms = _rough_terms(series, spec, _campaigns(series, spec))
+    return oddities.looks_unfinished(series, _modelled(series, spec), terms, spec.log)
 
 
-def _effect_sizes(pilot: Pilot) -> np.ndarray:
-    """The yardstick for each campaign's priors: the noise, unless the effect is plainly far larger."""
-    return np.maximum(1, np.abs(pilot.effects) / pilot.sd / 5)
+def _modelled(series: Series, spec: Spec) -> np.ndarray:
+    """Sales for whole periods, or their logs. They are NaN where they are no evidence."""
+    whole = np.where(series.observed, series.sales, np.nan) / series.trading.clip(1e-9)
+    return np.log(whole) if spec.log else whole
 
 
-def _priors(spec: Spec, exposure: np.ndarray, opens: np.ndarray, sizes: np.ndarray) -> Priors:
-    flight_length = (exposure > 0).sum(axis=0) / opens.sum(axis=0)
-    per_campaign = np.column_stack([2 * sizes, flight_length / 5, np.full(len(sizes), MOST_CARRY)])
-    free = [spec.shape != "constant", spec.shape == "flexible", spec.carryover]
-    return Priors(np.array([2.0, 1.0, *per_campaign.ravel()]), np.array([True, True, *free * len(sizes)]))
+def _campaigns(series: Series, spec: Spec) -> list[Campaign]:
+    return [campaign(series, name, shape=spec.shape, carryover=spec.carryover) for name in series.exposure]
 
 
-def _system(
-    spec: Spec, pilot: Pilot, observed: np.ndarray, exposure: np.ndarray, opens: np.ndarray, level_sd: float
-) -> kalman.System:
-    periods, campaigns = exposure.shape
-    sizes, spread = _effect_sizes(pilot), changing_spread(pilot, observed)
-    fresh_sd, is_live = np.zeros((periods, 1 + 3 * campaigns)), np.zeros((periods, 1 + 3 * campaigns), bool)
-    fresh_sd[0, kalman.LEVEL], is_live[:, kalman.LEVEL] = level_sd, True
-    for c in range(campaigns):
-        first, last = np.flatnonzero(exposure[:, c])[[0, -1]]
-        is_live[first : last + 1 + _TAIL * spec.carryover, 3 * c + kalman.ADDED] = True
-        is_live[first : last + 1, 3 * c + kalman.WALK] = True
-        fresh_sd[first, 3 * c + kalman.WALK] = 10 * sizes[c]
-        if spec.shape == "flexible":
-            is_live[first : last + 1, 3 * c + kalman.BURST] = True
-            fresh_sd[opens[:, c], 3 * c + kalman.BURST] = 3 * sizes[c]
-    live = np.argsort(~is_live, axis=1, kind="stable").astype(np.uint8)
-    return kalman.System(
-        observed, spread, np.ascontiguousarray(exposure), fresh_sd, live, is_live.sum(axis=1), noise_floor=1e-2
-    )
+def _keys(campaigns: list[Campaign]) -> dict[str, Campaign]:
+    return {f"campaign {each.name}": each for each in campaigns}
+
+
+def _unsized(series: Series) -> Yardstick:
+    return Yardstick(series.observed, 1.0)
+
+
+def _calendar(
+    series: Series, spec: Spec, yardstick: Yardstick, growth: Growth | None = None, errors: np.ndarray | None = None
+) -> list[Regression]:
+    """The regressions that follow from the dates alone."""
+    periods = len(series.sales)
+    growth = growth or (lambda _: np.ones(periods))
+    found = [yardstick.single("drift", np.arange(periods, dtype=float), reported=True)]
+    for cycle in spec.cycles:
+        waves = cycles.waves(series.timeline, cycle, yardstick, errors)
+        found.append(replace(waves, columns=waves.columns * growth(cycle)[:, None]))
+    return found + events.events(series, growth("holiday"), yardstick)
+
+
+def _rough_terms(
+    series: Series, spec: Spec, campaigns: list[Campaign], growth: Growth | None = None
+) -> dict[str, np.ndarray]:
+    """The first look has no priors, so it takes only as many columns as the data can bear."""
+    yardstick, periods = _unsized(series), int(series.observed.sum())
+    regressions = _calendar(series, spec, yardstick, growth)
+    if "yearly" not in spec.cycles:
+        regressions += events.month_lengths(series, np.ones(len(series.sales)), yardstick)
+    terms = {each.name: each.columns for each in regressions}
+    terms |= {each.name: each.columns[:, : 1 + min(periods // 8, 30)] for each in controls(series.controls, yardstick)}
+    width = 3 if periods >= 24 * len(campaigns) else 1
+    return terms | {name: each.rough_columns(len(series.sales))[:, :width] for name, each in _keys(campaigns).items()}
+
+
+def _growth(
+    series: Series, spec: Spec, campaigns: list[Campaign], y: np.ndarray, observed: np.ndarray, pilot: Pilot
+) -> tuple[Growth | None, Pilot]:
+    """Let cycles and holidays grow with the level, if that fits better than a fixed size. Logs need no such thing."""
+    without_campaigns = pilot.fitted - sum(pilot.parts[name] for name in _keys(campaigns))
+    levels = {"holiday": _smooth(without_campaigns - pilot.parts.get("holiday", 0), 29)}
+    for cycle in spec.cycles:
+        window = max(int(cycles.cycle_length(series.timeline, cycle)), 29 if cycle == "weekly" else 9)
+        levels[cycle] = _smooth(without_campaigns - pilot.parts[f"the {cycle} cycle"], window)
+    if spec.log or not (spec.cycles or "holiday" in pilot.parts) or np.quantile(levels["holiday"][observed], 0.1) <= 0:
+        return None, pilot
+    best: tuple[Growth | None, Pilot] = None, pilot
+    for power in (1.0, 0.5):
+
+        def growth(name: str, power: float = power) -> np.ndarray:
+            return (levels[name] / levels[name][observed].mean()).clip(0) ** power
+
+        grown = first_look(y, _rough_terms(series, spec, campaigns, growth), observed, [pilot.ratio])
+        best = max(best, (growth, grown), key=lambda pair: pair[1].score)
+    return best
+
+
+def _smooth(values: np.ndarray, window: int) -> np.ndarray:
+    """A moving average that keeps a trend at both ends."""
+    return signal.savgol_filter(values, (min(window, len(values)) - 1) | 1, 1)

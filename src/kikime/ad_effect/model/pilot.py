@@ -1,61 +1,54 @@
-"""A rough first look at the series, by least squares on its changes. It sizes the priors and the noise."""
+"""A first look at the series: a level and a regression, by least squares. It sizes the priors and finds what is odd."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, stats
 
-_FREAK_SDS = 5.0
+from kikime.ad_effect.model import baseline
+
+RATIOS = (0.01, 0.06, 0.2, 0.6, 2.0)  # Of the level's step to the noise.
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """`residuals` are sales less the regressors and constant campaign effects, for the observed periods."""
+    """Arrays are (period,). `parts` holds each term's fit, and `errors` the standardised one-step forecast errors.
 
-    residuals: np.ndarray
-    effects: np.ndarray
-    sd: float
-
-
-def first_look(target: np.ndarray, regressors: np.ndarray, exposure: np.ndarray, observed: np.ndarray) -> Pilot:
-    """Regress changes on changes, which a wandering level does not disturb."""
-    design, seen = np.column_stack([exposure, regressors])[observed], target[observed]
-    changes = np.diff(design, axis=0)
-    coefficients, _, rank, _ = np.linalg.lstsq(changes.T @ changes, changes.T @ np.diff(seen), rcond=1e-10)
-    residuals = seen - design @ coefficients
-    sd = np.sqrt(np.sum(np.diff(residuals) ** 2) / max(len(changes) - rank, 1) / 2)
-    return Pilot(residuals, coefficients[: exposure.shape[1]], max(float(sd), 1e-3 * float(seen.std())))
-
-
-def freak_periods(pilot: Pilot, exposure: np.ndarray, opens: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Periods far from their neighbours, such as a store-wide sale, that no jump in a campaign accounts for.
-
-    Left in, one such day inside a campaign is counted as lift, and one outside it widens every interval.
+    `sd` is that of the changes in level plus noise, over the square root of 2. `score` is the log-likelihood.
     """
-    jump = np.abs(pilot.residuals - ndimage.median_filter(pilot.residuals, 7, mode="mirror"))
-    # A high quantile, since most jumps are zero in counts of 0 or 1; and a local one, since spread can grow.
-    local = ndimage.percentile_filter(jump, 85, size=min(91, len(jump)), mode="mirror")
-    sd = np.maximum(local, np.quantile(jump, 0.85)) / 1.44
-    freak = np.zeros(len(observed), bool)
-    freak[observed] = (jump > _FREAK_SDS * sd) & (sd > 0.02 * jump.mean())
-    spike = (exposure - ndimage.median_filter(exposure, (7, 1)) > 0.5).any(axis=1)
-    launch = opens.any(axis=1) | spike | np.append(False, spike[:-1])
-    runs = ndimage.label(freak)[0]
-    return freak & ~np.isin(runs, runs[launch])
+
+    parts: dict[str, np.ndarray]
+    level: np.ndarray
+    errors: np.ndarray
+    sd: float
+    ratio: float
+    score: float
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """The level and all the terms."""
+        return self.level + sum(self.parts.values())
 
 
-def changing_spread(pilot: Pilot, observed: np.ndarray) -> np.ndarray:
-    """Each period's variance over the usual one: 1 throughout, unless the changes plainly grow or shrink."""
-    size = np.abs(np.diff(pilot.residuals))
-    if levene(size)[0] > 1e-4 or not size.any():
-        return np.ones(len(observed))
-    local = ndimage.gaussian_filter1d(size, max(12, len(size) / 30), mode="reflect") / size.mean()
-    return np.interp(np.arange(len(observed)), np.flatnonzero(observed)[1:], local.clip(0.2) ** 2)
-
-
-def levene(size: np.ndarray) -> tuple[float, float]:
-    """Levene's test on errors' sizes in four stretches: its p-value, and the largest mean over the smallest."""
-    parts = np.array_split(size, 4)
-    means = np.array([part.mean() for part in parts])
-    p = stats.f_oneway(*parts).pvalue if np.ptp(size) > 0 else 1.0
-    return p, means.max() / max(means.min(), 1e-300)
+def first_look(
+    y: np.ndarray, terms: Mapping[str, np.ndarray], observed: np.ndarray, ratios: Sequence[float] = RATIOS
+) -> Pilot:
+    """Generalised least squares at the best of some `ratios`, by restricted likelihood. Terms are (period, column)."""
+    seen, y = baseline.observations(observed, np.ones(len(y))), np.where(observed, y, 0)
+    columns, fits = np.column_stack([*terms.values(), y]), []
+    for ratio in ratios:
+        gains = baseline.kalman_filter(seen, np.array([ratio, 1, 0], float))
+        white = baseline.whiten(gains, columns, 0)
+        gram = white.T @ white
+        sizes, axes = np.linalg.eigh(gram[:-1, :-1])
+        sizes, axes = sizes[sizes > 1e-8], axes[:, sizes > 1e-8]
+        coefficients = axes @ (gram[-1, :-1] @ axes / sizes)
+        errors, free = white @ np.append(-coefficients, 1), max(observed.sum() - 1 - len(sizes), 1)
+        noise = max(np.sqrt(errors @ errors / free), 1e-4 * y[observed].std())
+        score = gains.log_determinant - free * np.log(noise)
+        fits.append((score - np.log(sizes).sum() / 2, score, ratio, noise, coefficients, errors))
+    _, score, ratio, noise, coefficients, errors = max(fits, key=lambda fit: fit[0])
+    split = np.split(coefficients, np.cumsum([term.shape[1] for term in terms.values()]))
+    parts = {name: term @ each for (name, term), each in zip(terms.items(), split, strict=False)}
+    level = baseline.draw_level(seen, np.array([ratio, 1, 0], float), y - sum(parts.values()), np.zeros(len(y)))
+    return Pilot(parts, level, errors / noise, float(noise * np.sqrt(1 + ratio**2 / 2)), ratio, float(score))

@@ -1,20 +1,24 @@
-"""Pretend campaigns in the campaign-free past: what the method finds where there is nothing to find."""
+"""Pretend campaigns where none ran: what the method finds where there is nothing to find."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from kikime.ad_effect.data.prepare import LEAST_PERIODS, Series
-from kikime.ad_effect.inference.posterior import infer
-from kikime.ad_effect.model.cycles import choose_cycles
+from kikime.ad_effect.data.series import LEAST_PERIODS, Series, runs_of
+from kikime.ad_effect.inference.effects import measure
+from kikime.ad_effect.inference.posterior import sketch
+from kikime.ad_effect.model.components.cycles import choose_cycles
 from kikime.ad_effect.model.design import Spec, build
-from kikime.core.checks import all_sound, check
+from kikime.core.checks import check
+from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import InputError, require_choice, require_whole
 from kikime.core.posterior import summarise
 from kikime.core.result import Result
 from kikime.core.text import amount, count
+from kikime.core.writing.progress import Progress
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
     from matplotlib.figure import Figure
@@ -58,55 +62,96 @@ class Placebo(Result):
 
 
 def run_placebos(
-    series: Series, spec: Spec, real: tuple[float, ...], *, length: int | None, trials: int, seed: int
+    series: Series, spec: Spec, lift: np.ndarray, real: tuple[float, ...], *, length: int | None, trials: int, seed: int
 ) -> Placebo:
-    """Refit the time before the first campaign by the fast method, with a pretend campaign at even steps."""
-    on = np.any([exposure > 0 for exposure in series.exposure.values()], axis=0)
-    free, unit = int(on.argmax()), series.timeline.unit
-    length = int(on.sum()) if length is None else length
-    require_whole("length", length, 1, len(on))
+    """Refit by the fast method, with the real campaigns' periods hidden and their after-effects, `lift`, taken out."""
     require_whole("trials", trials, 1, 200)
-    lead_in = max(LEAST_PERIODS, length // 2)
-    # A campaign that is still running has no later sales to anchor it, so neither may its placebos.
-    running = on[np.flatnonzero(~np.isnan(series.sales))[-1]]
-    latest = free - length - (0 if running else min(length, (free - length - lead_in) // 3))
-    if free < lead_in + length:
-        raise InputError(
-            f"A placebo of {count(length, unit)} needs {count(lead_in + length, unit)} before the first campaign, "
-            f"and there are {free}. Add earlier sales, or give a shorter length."
-        )
-    rows = []
-    for start in np.unique(np.linspace(latest, lead_in, trials).astype(int)):
-        past = _pretend(series, start, length, periods=start + length if running else free)
-        possible = choose_cycles(past.timeline, "auto")
-        cycles = [cycle for cycle in spec.cycles if cycle in possible or cycle not in ("weekly", "yearly")]
-        past_spec = replace(spec, cycles=tuple(cycles))
-        try:
-            posterior = infer(past, past_spec, build(past, past_spec), method="fast", draws=1600, seed=seed)
-        except InputError:
-            continue  # These dates are a gap or an event, or come too early for this many controls.
-        if all_sound(posterior.checks):
-            dates = {"start": past.timeline.name(start), "end": past.timeline.name(start + length - 1)}
-            rows.append(dates | summarise({"lift": posterior.draws["lift"]}, 0.95).iloc[0].to_dict())
-    if not rows:
-        raise InputError("No pretend campaign could be fitted before the first real one. Add earlier sales.")
+    if length is not None:
+        require_whole("length", length, 1, len(series.sales))
+    free = replace(series, sales=np.where(series.on, np.nan, series.sales - lift), truth={})
+    rows, rng, unit = [], np.random.default_rng(seed), series.timeline.unit
+    with one_blas_thread(), Progress("Placebos", "fits") as progress:
+        for on in _pretend_campaigns(series, length, trials, rng):
+            try:
+                draws = _pretend_lift(free, spec, on, seed)
+            except InputError:
+                continue  # These dates are a gap or an event.
+            first, last = np.flatnonzero(on)[[0, -1]].tolist()
+            dates = {"start": series.timeline.name(first), "end": series.timeline.name(last)}
+            rows.append(dates | summarise({"lift": draws}, 0.95).iloc[0].to_dict())
+            length = int(on.sum())
+            progress.advance(1)
+    if not rows or length is None:
+        raise InputError("No pretend campaign could be fitted where there was no real one. Add earlier sales.")
     table = pd.DataFrame(rows).assign(false_alarm=lambda rows: (rows["lower"] > 0) | (rows["upper"] < 0))
-    alarms = table["false_alarm"].mean()
-    advice = "The method finds lift where there was no campaign. Add controls or events for what else moves sales."
-    checks = (check("false alarms", alarms, ok=alarms <= 0.25 or table["false_alarm"].sum() < 2, advice=advice),)
-    notes = (f"Fitted {count(len(table), 'pretend campaign')} by the fast method; neighbours may overlap.",)
+    alarms, share = int(table["false_alarm"].sum()), table["false_alarm"].mean()
+    advice = (
+        f"The method finds lift where there was no campaign, in {alarms} of {len(table)} tries. Add controls or events "
+        "for what else moves sales."
+    )
+    checks = (check("false alarms", share, ok=share <= 0.25 or alarms < 2, advice=advice),)
+    notes = (f"Fitted {count(len(table), 'pretend campaign')} by the fast method; they may overlap each other.",)
     return Placebo(trials=table, real=real, length=length, unit=unit, checks=checks, notes=notes)
 
 
-def _pretend(series: Series, start: int, length: int, periods: int) -> Series:
-    exposure = np.zeros(periods)
-    exposure[start : start + length] = 1
-    return replace(
-        series,
-        timeline=series.timeline.head(periods),
-        sales=series.sales[:periods],
-        exposure={"placebo": exposure},
-        controls={name: values[:periods] for name, values in series.controls.items() if np.ptp(values[:periods]) > 0},
-        calendar={name: values[:periods] for name, values in series.calendar.items()},
-        truth={},
+def _pretend_campaigns(
+    series: Series, length: int | None, trials: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """When each pretend campaign is on. The array ends where its data does.
+
+    One flight slides through the longest stretch with no campaign, or the time before the first if that holds it.
+    Several flights keep their lengths, and are scattered between the real ones.
+    """
+    on, last = series.on, int(np.flatnonzero(series.observed)[-1]) + 1
+    flights, unit = series.flights(on), series.timeline.unit
+    if length is None and len(flights) > 1:
+        yield from (_scattered(np.diff(flights)[:, 0], ~on & (series.counted > 0), rng) for _ in range(trials))
+        return
+    length = length or int(np.diff(flights)[0, 0])
+    lead_in, stretches = max(LEAST_PERIODS, length // 2), runs_of(~on[:last])
+    longest = stretches[np.diff(stretches).argmax()] if len(stretches) else (0, 0)
+    start, end = (0, flights[0, 0]) if flights[0, 0] >= lead_in + 2 * length else longest
+    if end - start < lead_in + length:
+        raise InputError(
+            f"A placebo of {count(length, unit)} needs {count(lead_in + length, unit)} in a row with no campaign, such "
+            f"as before the first campaign, and there are {end - start}. Add earlier sales, or give a shorter length."
+        )
+    # A campaign that is still running has no later sales to anchor it, so neither may its placebos.
+    running = on[last - 1]
+    latest = end - length - (0 if running else min(length, (end - start - length - lead_in) // 3))
+    # Each has as much to learn from as it can: a yearly cycle needs two years.
+    for first in np.unique(np.linspace(latest, max(start + lead_in, latest - 2 * trials * length), trials).astype(int)):
+        periods = np.arange(first + length if running else len(on))
+        yield (periods >= first) & (periods < first + length)
+
+
+def _scattered(lengths: np.ndarray, free: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Flights of these lengths, as far as they fit, at random free places. They take at most a third of the room."""
+    on, room = np.zeros(len(free), bool), free.copy()
+    for length in rng.permutation(lengths):
+        stretches = runs_of(room)
+        length = min(length, np.diff(stretches).max(initial=0), free.sum() // 3 - on.sum())
+        if length > 0:
+            first = rng.choice(np.concatenate([np.arange(start, end - length + 1) for start, end in stretches]))
+            on[first : first + length], room[max(first - 1, 0) : first + length + 1] = True, False
+    return on
+
+
+def _pretend_lift(free: Series, spec: Spec, on: np.ndarray, seed: int) -> np.ndarray:
+    periods = len(on)
+    series = replace(
+        free,
+        timeline=free.timeline.head(periods),
+        sales=free.sales[:periods],
+        trading=free.trading[:periods],
+        exposure={"placebo": on.astype(float)},
+        controls={name: values[:periods] for name, values in free.controls.items()},
+        calendar={name: values[:periods] for name, values in free.calendar.items()},
     )
+    seen = series.sales[series.observed]
+    if len(seen) < LEAST_PERIODS or np.ptp(seen) == 0 or (spec.log and seen.min() <= 0):
+        raise InputError("There are too few sales.")
+    series, possible = series.within_sales(), choose_cycles(series.timeline, "auto")
+    cycles = tuple(cycle for cycle in spec.cycles if cycle in possible or not cycle.isalpha())
+    model = build(series, replace(spec, cycles=cycles))
+    return measure(series, model, sketch(model, seed, draws=400), log=spec.log, seed=seed).draws["lift"]

@@ -11,6 +11,7 @@ from kikime.core import plotting
 from kikime.core.plotting import ACCENT, DATA, ESTIMATE, SERIES, TRUTH, chart, label, legend_below
 
 _ALL = slice(None)
+_MOST_PANELS = 8
 
 
 class Periods(NamedTuple):
@@ -19,6 +20,7 @@ class Periods(NamedTuple):
     table: pd.DataFrame
     sales_name: str
     unit: str
+    is_rate: bool
 
     @property
     def exposure(self) -> dict[str, np.ndarray]:
@@ -32,34 +34,44 @@ def _near_campaigns(periods: Periods) -> slice:
     return slice(max(0, on[0] - margin), on[-1] + margin + 1)
 
 
-def _panel(axes: Axes, periods: Periods, title: str, part: slice) -> np.ndarray:
-    """Title the axes, shade the campaigns, and return the x values."""
+def _open(periods: Periods, part: slice) -> tuple[np.ndarray, pd.DataFrame]:
+    """The x values and the rows to draw. Closed days would turn every line into a comb."""
+    rows = periods.table.iloc[part]
+    rows = rows[~rows["closed"]] if "closed" in rows else rows
+    return rows.iloc[:, 0].to_numpy(), rows
+
+
+def _panel(axes: Axes, periods: Periods, title: str, part: slice, only: str | None = None) -> None:
+    """Title the axes, and shade the campaigns, or `only` one of them."""
     x = periods.table.iloc[part, 0].to_numpy()
     edges = np.append(x, x[-1] + (x[-1] - x[-2])).astype("datetime64[h]" if x.dtype.kind == "M" else float)
     edges = edges - (edges[1] - edges[0]) / 2
-    for position, (name, exposure) in enumerate(periods.exposure.items()):
+    exposures = {name: exposure for name, exposure in periods.exposure.items() if only in (None, name)}
+    if len(exposures) > len(SERIES):
+        exposures = {"Any campaign": np.any(list(exposures.values()), axis=0)}
+    for position, (name, exposure) in enumerate(exposures.items()):
         flights = np.flatnonzero(np.diff(exposure[part] > 0, prepend=False, append=False)).reshape(-1, 2)
         for start, end in flights if not exposure.all() else ():
             colour = SERIES[position % len(SERIES)]
-            shown = f"{label(name, 24)} on"
+            shown = "On" if only and len(periods.exposure) > 1 else f"{label(name, 24)} on"
             axes.axvspan(edges[start], edges[end], color=colour, alpha=0.16, linewidth=0, label=shown)
     axes.set(title=title, xlim=edges[[0, -1]])
     plotting.thousands(axes.yaxis)
-    return x
 
 
-def _curve(axes: Axes, periods: Periods, x: np.ndarray, part: slice, column: str, name: str) -> None:
-    rows = periods.table.iloc[part]
+def _curve(axes: Axes, periods: Periods, part: slice, column: str, name: str) -> None:
+    x, rows = _open(periods, part)
     plotting.band(axes, x, rows[column], rows[f"{column}_lower"], rows[f"{column}_upper"], name)
     if "true_effect" in rows:
         level, effect = periods.table[["true_level", "true_effect"]].to_numpy().T
         known = {"baseline": level, "fitted": level + effect, "lift": effect, "cumulative": np.nancumsum(effect)}
         if column in known:
-            axes.plot(x, known[column][part], color=TRUTH, linewidth=1.5, linestyle="--", label="Truth")
+            axes.plot(x, known[column][rows.index], color=TRUTH, linewidth=1.5, linestyle="--", label="Truth")
 
 
-def _sales(axes: Axes, periods: Periods, x: np.ndarray, part: slice) -> None:
-    sales, aside = periods.table["sales"].to_numpy()[part], periods.table["set_aside"].to_numpy()[part]
+def _sales(axes: Axes, periods: Periods, part: slice) -> None:
+    x, rows = _open(periods, part)
+    sales, aside = rows["sales"].to_numpy(), rows["set_aside"].to_numpy()
     style: dict[str, Any] = {"marker": ".", "markersize": 3} if len(x) < 200 or np.isnan(sales).any() else {}
     axes.plot(x, sales, color=DATA, linewidth=0.7, label="Actual", **style)
     if aside.any():
@@ -68,15 +80,15 @@ def _sales(axes: Axes, periods: Periods, x: np.ndarray, part: slice) -> None:
 
 
 def _against_sales(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL) -> None:
-    x = _panel(axes, periods, title, part)
-    _sales(axes, periods, x, part)
-    _curve(axes, periods, x, part, column, "Estimate")
+    _panel(axes, periods, title, part)
+    _sales(axes, periods, part)
+    _curve(axes, periods, part, column, "Estimate")
 
 
-def _lift(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL) -> None:
-    x = _panel(axes, periods, title, part)
+def _lift(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL, only: str | None = None) -> None:
+    _panel(axes, periods, title, part, only)
     axes.axhline(0, color="black", linewidth=0.6)
-    _curve(axes, periods, x, part, column, "Estimate")
+    _curve(axes, periods, part, column, "Estimate")
     axes.set_ylabel("Added")
 
 
@@ -87,7 +99,10 @@ def overview(figure: Figure, periods: Periods) -> None:
     top, bottom = figure.subplots(2, sharex=True)
     part = _near_campaigns(periods)
     _against_sales(top, periods, "Actual sales, and the estimate with no campaign", "baseline", part)
-    _lift(bottom, periods, "Added so far", "cumulative", part)
+    if periods.is_rate:
+        _lift(bottom, periods, f"Change in each {periods.unit}", "lift", part)
+    else:
+        _lift(bottom, periods, "Added so far", "cumulative", part)
     legend_below(figure)
 
 
@@ -95,7 +110,8 @@ def overview(figure: Figure, periods: Periods) -> None:
 def data(figure: Figure, periods: Periods) -> None:
     """Sales, with the campaigns shaded."""
     axes = figure.subplots()
-    _sales(axes, periods, _panel(axes, periods, "Sales and campaigns", _ALL), _ALL)
+    _panel(axes, periods, "Sales and campaigns", _ALL)
+    _sales(axes, periods, _ALL)
     legend_below(figure)
 
 
@@ -122,12 +138,14 @@ def effect(figure: Figure, periods: Periods) -> None:
 
 @chart
 def zoom(figure: Figure, periods: Periods) -> None:
-    """Each campaign's effect, close up."""
+    """Each campaign's effect, close up; of many, the largest."""
     names = list(periods.exposure)
+    if len(names) > _MOST_PANELS:
+        names = sorted(names, key=lambda name: -abs(periods.table[f"lift[{name}]"].sum()))[:_MOST_PANELS]
     figure.set_size_inches(8, 1.6 + 2 * len(names))
     for axes, name in zip(figure.subplots(len(names), sharex=True, squeeze=False).ravel(), names, strict=True):
         title = f"Added by {label(name)} in each {periods.unit}"
-        _lift(axes, periods, title, f"lift[{name}]" if len(names) > 1 else "lift", _near_campaigns(periods))
+        _lift(axes, periods, title, f"lift[{name}]" if len(names) > 1 else "lift", _near_campaigns(periods), name)
     legend_below(figure)
 
 

@@ -1,6 +1,6 @@
 """The saved form of this study: each record's name, and the attribute that holds each of its keys."""
 
-from kikime.ad_effect.data.prepare import Series
+from kikime.ad_effect.data.series import Series
 from kikime.ad_effect.data.timeline import Timeline
 from kikime.ad_effect.model.design import Spec
 from kikime.ad_effect.results.lift import AdEffect
@@ -10,7 +10,16 @@ from kikime.core.writing.saving import BAYESIAN_KEYS, RESULT_KEYS, declare
 declare(
     "ad_effect.result",
     AdEffect,
-    BAYESIAN_KEYS | {"series": "series", "model": "spec", "draws": "posterior", "periods": "by_period"},
+    BAYESIAN_KEYS
+    | {
+        "series": "series",
+        "model": "spec",
+        "draws": "posterior",
+        "periods": "by_period",
+        "breakdown": "breakdown",
+        "caveats": "caveats",
+        "judged_by_placebo": "judged_by_placebo",
+    },
 )
 declare(
     "ad_effect.series",
@@ -19,6 +28,8 @@ declare(
         "timeline": "timeline",
         "sales_name": "sales_name",
         "sales": "sales",
+        "trading": "trading",
+        "is_rate": "is_rate",
         "exposure": "exposure",
         "controls": "controls",
         "calendar": "calendar",

@@ -124,9 +124,7 @@ def _rate(table: Table, column: str, sessions: np.ndarray, trials: str) -> np.nd
     """Fractions, unless there is a % sign, the format is Plausible's, or most of the column is above 1."""
     rate = values.numbers(table, column)
     table.refuse(column, np.isnan(rate) & (sessions > 0), "a row with sessions needs a rate.")
-    has_sign = (
-        not values.is_typed_number(table, column) and values.labels(table, column).levels.str.contains("[%％]").any()
-    )
+    has_sign = values.has_percent_signs(table, column)
     if not has_sign and (name_key(trials) == "totalentrances" or (rate > 1).sum() > (rate > 0).sum() / 2):
         rate = rate / 100
     table.refuse(column, (rate < 0) | (rate > 1), "a rate lies between 0 and 1. Write percentages with a % sign.")

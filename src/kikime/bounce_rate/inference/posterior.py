@@ -75,6 +75,7 @@ def sample(fitted: Fitted, method: str, *, draws: int | None, seed: int) -> Post
         count = (draws or 4000) * (2 if harder else 1)
         found, divergences = nuts.sample(fitted.model, fitted.approximation, draws=count, harder=harder, seed=seed)
         judged = np.column_stack([found.coefficients, found.scales]).T
-        return Posterior(found, convergence(judged.reshape(len(judged), CHAINS, -1), divergences, _MEND))
+        chains = judged.reshape(len(judged), CHAINS, -1)
+        return Posterior(found, convergence(chains, chains, divergences, _MEND))
 
     return try_harder_once(attempt)

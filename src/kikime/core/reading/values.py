@@ -97,6 +97,11 @@ def looks_boolean(table: Table, column: str) -> bool:
     return bool(folded(table, column).levels.isin(_YES + _NO + MISSING).all())
 
 
+def has_percent_signs(table: Table, column: str) -> bool:
+    """Whether any cell is written like "53%"."""
+    return not is_typed_number(table, column) and bool(labels(table, column).levels.str.contains("[%％]").any())
+
+
 def numbers(table: Table, column: str, *, whole: bool = False) -> np.ndarray:
     """A column as floats, with NaN for an empty cell. Yes and no are 1 and 0, and "53%" is 0.53.
 

@@ -96,7 +96,7 @@ def _work() -> None:
     # PyStan puts the draws last, with the chains interleaved.
     draws: dict[str, Any] = {
         name: np.moveaxis(fit[name].reshape(*shape, -1, fit.num_chains), (-1, -2), (0, 1))
-        for name, shape in (shapes | {"divergent__": ()}).items()
+        for name, shape in (shapes | {"divergent__": (), "lp__": ()}).items()
     }
     np.savez("part.npz", **draws)
     Path("part.npz").rename("draws.npz")

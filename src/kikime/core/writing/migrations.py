@@ -1,5 +1,6 @@
 """Every step from an earlier format version to the next. A step sees plain records, and never a class."""
 
+import numpy as np
 import pandas as pd
 
 from kikime.core.writing.archive import Record
@@ -34,6 +35,10 @@ def _from_1(record: Record) -> Record:
     values = {renamed.get(key, key): value for key, value in record.values.items()}
     if name == "bounce_rate.cells":
         values["levels"] = {group: pd.Index(table["level"]).rename(None) for group, table in values["levels"].items()}
+    if name == "ad_effect.series":  # Closed days had no period.
+        values |= {"trading": np.ones(len(values["sales"])), "is_rate": False}
+    if name == "ad_effect.result":
+        values |= {"breakdown": pd.DataFrame({"by": []}), "caveats": (), "judged_by_placebo": False}
     return Record(name, values)
 
 

@@ -9,6 +9,8 @@ from kikime.ad_effect.study import fit
 from kikime.core.errors import InputError
 from kikime.core.text import amount, chance, count, listed
 
+_MOST_PARTS = 30
+
 
 def payback(lift: AdEffect, cost: Cost | None, margin: float | None) -> tuple[str | None, pd.DataFrame | None]:
     """The decision that a cost and a margin support, and its table; nothing if there is no cost."""
@@ -28,16 +30,14 @@ def payback(lift: AdEffect, cost: Cost | None, margin: float | None) -> tuple[st
     ), table
 
 
-def after_effect(lift: AdEffect) -> str:
-    """How fast each campaign's effect fades."""
-    if not lift.spec.carryover:
-        return "No after-effect was fitted."
-    unit = lift.series.timeline.unit
-    lives = [
-        f"{life:.1f} {unit}s for {name}" if life >= 1 else f"under one {unit} for {name}"
-        for name, life in lift.campaigns()["half_life"].items()
-    ]
-    return f"Once a campaign stops, its effect halves in {listed(lives)}. That after-effect is counted in the lift."
+def parts(lift: AdEffect) -> tuple[str | None, pd.DataFrame | None]:
+    """The finest breakdown that fits on a page, if there is more than one flight."""
+    if len(lift.campaigns("flight")) == len(lift.series.exposure):
+        return None, None
+    for by in ("flight", "month", "quarter", "year") if lift.series.timeline.dated else ("flight",):
+        if len(table := lift.campaigns(by)) <= _MOST_PARTS:
+            return f"By {by}:", table.astype({"start": str, "end": str}).set_index("campaign").rename_axis(None)
+    return "The exported tables have the lift by flight, month, quarter and year.", None
 
 
 def as_the_article(example: pd.DataFrame, days_late: int = 0) -> AdEffect:

@@ -1,0 +1,185 @@
+"""The fast method's inner loop: Metropolis updates of one block of parameters at a time, in Numba.
+
+Every coefficient and state is integrated out. The blocks are the baseline, the regressions' scales, and each effect.
+Proposals do not depend on the chain's state, so their columns are built beforehand, by components that this loop knows
+nothing about. Index 0 of the Gram matrix, and of `sd`, is the target's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kikime.ad_effect.model import baseline, ridge
+from kikime.core.compiled import kernel
+
+BASELINE, SCALES = 0, 1  # The first two blocks. That of part p, from 1, is 1 + p.
+TRIES = 2  # The most proposals for a block in a sweep.
+
+
+class Proposals(NamedTuple):
+    """Proposal 0 is the chain's state. Then come `TRIES` for each sweep."""
+
+    scales: np.ndarray  # (proposal, 3): the baseline's
+    sd: np.ndarray  # (proposal, 1 + column)
+    columns: np.ndarray  # Each effect's (proposal, period, column), flattened, one after another.
+    log_weight: np.ndarray  # (proposal, block): the log of prior over proposal density
+    log_uniform: np.ndarray  # (proposal, block): infinite to hold the state, and NaN to pass a proposal over
+
+
+class Layout(NamedTuple):
+    """The fixed columns and then each effect are a part. Part p has the Gram matrix's rows from `edges[p]`."""
+
+    fixed: np.ndarray  # (period, 1 + column): the target, then the regressions
+    edges: np.ndarray
+    starts: np.ndarray  # Each part's first period,
+    lengths: np.ndarray  # and its number of periods.
+
+
+@kernel
+def _columns(layout: Layout, proposals: Proposals, part: int, proposal: int) -> np.ndarray:
+    if part == 0:
+        return layout.fixed
+    offset, count = 0, len(proposals.scales)
+    for earlier in range(1, part):
+        offset += count * layout.lengths[earlier] * (layout.edges[earlier + 1] - layout.edges[earlier])
+    length, width = layout.lengths[part], layout.edges[part + 1] - layout.edges[part]
+    offset += proposal * length * width
+    return proposals.columns[offset : offset + length * width].reshape(length, width)
+
+
+@kernel
+def _gram_rows(layout: Layout, white: list[np.ndarray], part: int, own: np.ndarray, parts: int) -> np.ndarray:
+    """A part's products with the first `parts`, if its whitened columns are `own`. Only shared periods count."""
+    starts, edges = layout.starts, layout.edges
+    rows = np.zeros((own.shape[1], edges[-1]))
+    for other in range(parts):
+        theirs = own if other == part else white[other]
+        first, last = max(starts[part], starts[other]), min(starts[part] + len(own), starts[other] + len(theirs))
+        if first >= last:
+            continue
+        if other == part:
+            products = ridge.gram_matrix(own)
+        else:
+            shared = own[first - starts[part] : last - starts[part]]
+            products = shared.T @ theirs[first - starts[other] : last - starts[other]]
+        for a in range(len(products)):
+            for b in range(products.shape[1]):
+                rows[a, edges[other] + b] = products[a, b]
+    return rows
+
+
+@kernel
+def _store(gram: np.ndarray, rows: np.ndarray, first: int, count: int) -> None:
+    for a in range(len(rows)):
+        for b in range(count):
+            gram[first + a, b] = gram[b, first + a] = rows[a, b]
+
+
+@kernel
+def _moved_last(order: np.ndarray, at: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The factor's order without `width` columns from `at`, and with them put back just before the target."""
+    without, with_them = np.zeros(len(order) - width, np.int64), np.zeros(len(order), np.int64)
+    for i in range(len(without) - 1):
+        without[i] = with_them[i] = order[i if i < at else i + width]
+    for i in range(width):
+        with_them[len(without) - 1 + i] = order[at + i]
+    return without, with_them
+
+
+@kernel
+def sweep(
+    seen: baseline.Observations, layout: Layout, proposals: Proposals, normal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One sweep for each row of `normal` (sweep, column), which makes the draws of the coefficients.
+
+    Returns the proposal that each block holds after each sweep, the coefficients, and the log acceptance ratios.
+    """
+    edges, starts, parts = layout.edges, layout.starts, len(layout.starts)
+    log_weight, log_uniform, order = proposals.log_weight, proposals.log_uniform, np.arange(1, edges[-1] + 1)
+    order[-1] = 0
+    held, sd, ratios = np.zeros(parts + 1, np.int64), proposals.sd[0].copy(), np.full(log_weight.shape, np.nan)
+    history, coefficients = np.empty((len(normal), parts + 1), np.int64), np.empty(normal.shape)
+    gains, white, gram, factor = _refilter(seen, layout, proposals, held, 0, sd, order)
+    for s in range(len(normal)):
+        first = 1 + s * TRIES
+        for proposal in _tries(log_uniform, first, BASELINE):
+            new_gains, new_white, new_gram, new_factor = _refilter(seen, layout, proposals, held, proposal, sd, order)
+            change = ridge.log_likelihood(new_factor) + new_gains.log_determinant
+            change -= ridge.log_likelihood(factor) + gains.log_determinant
+            if _accepts(proposals, BASELINE, proposal, change, held, ratios):
+                gains, white, gram, factor = new_gains, new_white, new_gram, new_factor
+
+        for proposal in _tries(log_uniform, first, SCALES):
+            new_sd = _with_sds(sd, proposals.sd[proposal], 0, edges[1])
+            new_factor = ridge.factorise(gram, new_sd, order)
+            change = ridge.log_likelihood(new_factor) - ridge.log_likelihood(factor)
+            if _accepts(proposals, SCALES, proposal, change, held, ratios):
+                sd, factor = new_sd, new_factor
+
+        for part in range(1, parts):
+            if not _tries(log_uniform, first, 1 + part):
+                continue
+            begin, end, at = edges[part], edges[part + 1], np.argmax(order == edges[part])
+            reduced, (others, new_order) = ridge.without(factor, at, end - begin), _moved_last(order, at, end - begin)
+            for proposal in _tries(log_uniform, first, 1 + part):
+                own = baseline.whiten(gains, _columns(layout, proposals, part, proposal), starts[part])
+                rows = _gram_rows(layout, white, part, own, parts)
+                new_sd = _with_sds(sd, proposals.sd[proposal], begin, end)
+                new_factor = ridge.with_block(reduced, rows, new_sd, others, begin)
+                change = ridge.log_likelihood(new_factor) - ridge.log_likelihood(factor)
+                if _accepts(proposals, 1 + part, proposal, change, held, ratios):
+                    white[part], sd, factor, order = own, new_sd, new_factor, new_order
+                    _store(gram, rows, begin, edges[-1])
+
+        drawn = ridge.draw_coefficients(factor, normal[s])
+        for j in range(len(drawn)):
+            coefficients[s, order[j] - 1] = drawn[j] * sd[order[j]]
+        for block in range(parts + 1):
+            history[s, block] = held[block]
+    return history, coefficients, ratios
+
+
+@kernel
+def _refilter(
+    seen: baseline.Observations,
+    layout: Layout,
+    proposals: Proposals,
+    held: np.ndarray,
+    proposal: int,
+    sd: np.ndarray,
+    order: np.ndarray,
+) -> tuple[baseline.Filter, list[np.ndarray], np.ndarray, np.ndarray]:
+    """The filter, the whitened parts, the Gram matrix and its factor, at a proposal for the baseline."""
+    gains, edges = baseline.kalman_filter(seen, proposals.scales[proposal]), layout.edges
+    white = [
+        baseline.whiten(gains, _columns(layout, proposals, part, held[1 + part]), layout.starts[part])
+        for part in range(len(layout.starts))
+    ]
+    gram = np.empty((edges[-1], edges[-1]))
+    for part in range(len(white)):
+        _store(gram, _gram_rows(layout, white, part, white[part], part + 1), edges[part], edges[part + 1])
+    return gains, white, gram, ridge.factorise(gram, sd, order)
+
+
+@kernel
+def _tries(log_uniform: np.ndarray, first: int, block: int) -> list[int]:
+    return [proposal for proposal in range(first, first + TRIES) if not np.isnan(log_uniform[proposal, block])]
+
+
+@kernel
+def _with_sds(sd: np.ndarray, proposed: np.ndarray, begin: int, end: int) -> np.ndarray:
+    changed = sd.copy()
+    for j in range(begin, end):
+        changed[j] = proposed[j]
+    return changed
+
+
+@kernel
+def _accepts(
+    proposals: Proposals, block: int, proposal: int, change: float, held: np.ndarray, ratios: np.ndarray
+) -> bool:
+    """The Metropolis-Hastings rule, given the change in the log-likelihood. It records the ratio and the move."""
+    ratios[proposal, block] = change + proposals.log_weight[proposal, block] - proposals.log_weight[held[block], block]
+    if proposals.log_uniform[proposal, block] < ratios[proposal, block]:
+        held[block] = proposal
+    return held[block] == proposal
