@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 PEERS := benchmarks/.peers
-STUDIES := ad-effect bounce-rate recommend
+STUDIES := ad-effect plan-test bounce-rate recommend
 
 .DEFAULT_GOAL := help
 .PHONY: help setup reports test lint lab data bench lock

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from contenders import DRIVERS
+from media_mixes import KINDS, mix
 from recommender_scenarios import last_fifth, movielens, ndcg, power_law_log
 from sales_designs import long_series
 
@@ -40,6 +41,15 @@ class Case:
 
 def lift_error(data: pd.DataFrame, lifts: list[float]) -> str:
     return f"lift RMSE {np.sqrt(np.mean((data.groupby('series').true_effect.sum() - lifts) ** 2)):.0f}"
+
+
+def channel_error(data: pd.DataFrame, found: list[list[float]]) -> str:
+    truth, (mean, lower, upper) = (
+        data.filter(like="true_x").groupby(data.series).sum().to_numpy().ravel(),
+        np.array(found),
+    )
+    covered = np.mean((lower <= truth) & (truth <= upper))
+    return f"totals off by {np.abs(mean / truth - 1).mean():.1%}, {covered:.0%} covered"
 
 
 def coefficient_error(_: pd.DataFrame, found: list[float]) -> str:
@@ -84,6 +94,22 @@ def cases() -> Iterator[Case]:
             {"kikime fast": ("kikime_lift", fast), "statsmodels, constant effect": ("statsmodels_lift", {})}
             | ({"bsts-causalimpact": ("causalimpact_lift", {})} if where == "recent" else {}),
             fits=SERIES,
+        )
+    for channels, seeds in [(4, range(3)), (8, range(3, 4))]:
+        yield Case(
+            f"Media mix, {channels} channels, 156 weeks",
+            lambda channels=channels, seeds=seeds: pd.concat(
+                mix(kind, 2000 + seed, channels=channels).past.assign(series=f"{kind} {seed}")
+                for kind in KINDS
+                for seed in seeds
+            ).reset_index(drop=True),
+            channel_error,
+            {
+                "kikime": ("kikime_mix", {}),
+                "kikime, constant effects": ("kikime_mix", {"shape": "constant"}),
+                "PyMC-Marketing, logistic curve": ("pymc_marketing_mix", {"curve": "LogisticSaturation"}),
+            },
+            fits=len(KINDS) * len(seeds),
         )
     ours, quick_glmer = {"kikime fast": ("kikime_bounce", fast)}, {"glmer, nAGQ=0": ("glmer_bounce", {"points": 0})}
     samplers = {

@@ -40,7 +40,7 @@ def kikime_lift(folder: Path, **options: Any) -> Job:
     def job() -> dict[str, Any]:
         fits = [ad_effect.fit(frame, **options) for frame in series]
         assert all(fit.reliable for fit in fits)
-        ess = [fit.diagnostics().set_index("name").value["ESS"] for fit in fits]
+        ess = [next(check.value for check in fit.checks if check.name == "ESS") for fit in fits]
         return {"estimates": [fit.summary().loc["lift", "mean"] for fit in fits], "ess": np.mean(ess)}
 
     return job
@@ -74,6 +74,64 @@ def causalimpact_lift(folder: Path) -> Job:
 
     series = _series(folder)
     return lambda: {"estimates": [lift(frame) for frame in series]}
+
+
+def _mix_columns(frame: pd.DataFrame) -> tuple[list[str], list[str]]:
+    return [name for name in frame if name[0] == "x"], [name for name in frame if name[0] == "c"]
+
+
+def _totals(draws: list[np.ndarray]) -> dict[str, Any]:
+    """Each series' draws of its channels' totals are shaped (channel, chain, draw)."""
+    from arviz_stats.base import array_stats
+
+    stopped, ends = cpu(), [np.quantile(each, [0.025, 0.975], axis=(1, 2)) for each in draws]
+    estimates = np.hstack([np.vstack([each.mean(axis=(1, 2)), own]) for each, own in zip(draws, ends, strict=True)])
+    ess = np.mean([array_stats.ess(each, method="bulk").min() for each in draws])
+    return {"stopped": stopped, "estimates": estimates.tolist(), "ess": ess}
+
+
+def kikime_mix(folder: Path, **options: Any) -> Job:
+    from kikime import ad_effect
+
+    def totals(frame: pd.DataFrame) -> np.ndarray:
+        channels, controls = _mix_columns(frame)
+        fit = ad_effect.fit(frame, campaigns=channels, controls=controls, method="fast", **options)
+        return np.array([fit.samples[f"lift[{name}]"].reshape(4, -1) for name in channels])
+
+    series = _series(folder)
+    totals(series[0])
+    return lambda: _totals([totals(frame) for frame in series])
+
+
+def pymc_marketing_mix(folder: Path, curve: str) -> Job:
+    """Default priors, eight weeks of adstock, two yearly harmonics and a trend. Compiling is not timed."""
+    import nutpie
+    from pymc_marketing import mmm
+
+    def compiled(frame: pd.DataFrame) -> tuple[Any, float]:
+        channels, controls = _mix_columns(frame)
+        frame = frame.assign(trend=np.linspace(-1, 1, len(frame)))
+        frame[controls] = (frame[controls] - frame[controls].mean()) / frame[controls].std()
+        model = mmm.MMM(
+            date_column="date",
+            target_column="sales",
+            channel_columns=channels,
+            control_columns=[*controls, "trend"],
+            adstock=mmm.GeometricAdstock(l_max=8),
+            saturation=getattr(mmm, curve)(),
+            yearly_seasonality=2,
+        )
+        model.build_model(frame[["date", *channels, *controls, "trend"]], frame.sales)
+        return nutpie.compile_pymc_model(model.model, var_names=["channel_contribution"]), frame.sales.abs().max()
+
+    def totals(model: Any, scale: float) -> np.ndarray:
+        trace = nutpie.sample(
+            model, chains=4, cores=1, draws=500, tune=500, target_accept=0.9, seed=0, progress_bar=False
+        )
+        return scale * trace.posterior["channel_contribution"].sum("date").transpose("channel", "chain", "draw").values
+
+    models = [compiled(frame) for frame in _series(folder)]
+    return lambda: _totals([totals(*model) for model in models])
 
 
 def kikime_bounce(folder: Path, method: str) -> Job:

@@ -8,6 +8,8 @@ from kikime import ad_effect, bounce_rate, recommender
 BLOG = {"articles": 80, "days": 60}
 EXAMPLES = {
     "sales": ad_effect.simulate(),
+    "mix": ad_effect.simulate_mix(),
+    "regions": ad_effect.simulate_regions(days=120, regions=10, treated=2),
     "sessions": bounce_rate.simulate(sessions=2400, pages=80, referrers=12),
     "views": recommender.simulate(readers=150, reads=3000, **BLOG),
     "articles": recommender.simulate_articles(**BLOG),

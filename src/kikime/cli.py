@@ -17,6 +17,7 @@ FAILED, BAD_INPUT, UNRELIABLE, INTERRUPTED = 1, 2, 3, 130
 type Flag = tuple[str, str, dict[str, Any]]
 
 _MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_EACH: dict[str, Any] = {"nargs": "+", "action": "append"}
 _OR_NONE: dict[str, Any] = {"type": lambda word: None if word.lower() == "none" else word}
 _SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
 _BAYESIAN: list[Flag] = [
@@ -28,27 +29,46 @@ _SHARED: list[Flag] = [
     ("seed", "the same seed gives the same numbers (default: 0)", {"type": int}),
     ("read", "settle an ambiguous file: encoding=, sheet=, decimal= or date_format=", _MANY),
 ]
+_SALES: list[Flag] = [
+    ("date", "column of dates (default: date); none takes rows in order", _OR_NONE),
+    ("sales", "column of sales (default: sales)", {}),
+    ("region", "column of regions, if there is a row for each region and date", {}),
+    ("treated", "the regions that get the campaign; the others are controls", _MANY),
+    ("controls", "columns that move with sales and that no campaign touched", _MANY),
+    ("seasonality", "auto (default), none, weekly, yearly, or a cycle's length", _MANY),
+    ("events", "dates or ranges to adjust for, such as a store-wide sale", _MANY),
+    ("log", "effects multiply sales (default: no)", _SWITCH),
+    ("aggregate", "sum: add up rows that share a date", {}),
+    ("rate", "the column is a rate or an average (default: found by its name)", _SWITCH),
+    ("timezone", "the shop's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
+    ("until", "the last day that the sales cover, if the last week or month is unfinished", {}),
+]
 _STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
     "ad-effect": (
         "01_ad_effect",
-        "what a campaign added to sales",
+        "what campaigns and channels added to sales, and where the budget should go",
         [
-            ("date", "column of dates (default: date); none takes rows in order", _OR_NONE),
-            ("sales", "column of sales (default: sales)", {}),
             ("campaigns", "columns of 0/1 or spend (default: ad), or dates as in tv=2026-03-01..2026-03-31", _MANY),
-            ("controls", "columns that move with sales and that no campaign touched", _MANY),
-            ("seasonality", "auto (default), none, weekly, yearly, or a cycle's length", _MANY),
-            ("events", "dates or ranges to adjust for, such as a store-wide sale", _MANY),
+            *_SALES,
+            ("channels", "auto (default), none, or the campaigns that have diminishing returns", _MANY),
+            ("experiments", "a measured lift: channel=tv dates=2026-03 lift=52000 sd=9000; may be repeated", _EACH),
             ("shape", "flexible (default), random_walk or constant", {}),
             ("carryover", "estimate an after-effect (default: yes)", _SWITCH),
-            ("log", "effects multiply sales (default: no)", _SWITCH),
-            ("aggregate", "sum: add up rows that share a date", {}),
-            ("rate", "the column is a rate or an average (default: found by its name)", _SWITCH),
-            ("timezone", "the shop's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
-            ("until", "the last day that the sales cover, if the last week or month is unfinished", {}),
-            ("cost", "what it cost: a total, or tv=500 web=200", _MANY),
+            ("cost", "what it cost: a total, or tv=500 web=200 (default: the columns of spend)", _MANY),
             ("margin", "the share of sales that you keep, from 0 to 1", {"type": float}),
+            ("budget", "a sum to split among the channels (default: the last year's pace)", {}),
+            ("periods", "how many periods the budget is for (default: a quarter)", {"type": int}),
+            ("plan", "a file of planned spend, to forecast sales under", {}),
             *_BAYESIAN,
+        ],
+    ),
+    "plan-test": (
+        "04_plan_test",
+        "the smallest lift that a test could show, and which regions to treat",
+        [
+            ("lengths", "the tests' lengths in periods (default: 14 and 28 days)", _MANY | {"type": int}),
+            *_SALES,
+            _BAYESIAN[0],
         ],
     ),
     "bounce-rate": (
@@ -120,7 +140,12 @@ def _parameters(arguments: Sequence[str] | None) -> dict[str, Any]:
         given["read"] = _pairs("read", given["read"])
     if costs := given.get("cost"):
         is_total = len(costs) == 1 and "=" not in costs[0]
-        given["cost"] = _money(costs[0]) if is_total else {name: _money(x) for name, x in _pairs("cost", costs).items()}
+        given["cost"] = _money("cost", costs[0]) if is_total else _amounts("cost", _pairs("cost", costs))
+    if "budget" in given:
+        given["budget"] = _money("budget", given["budget"])
+    if "experiments" in given:
+        tests = [_pairs("experiments", words) for words in given["experiments"]]
+        given["experiments"] = [each | _amounts("experiments", each, only=("lift", "sd")) for each in tests]
     return given
 
 
@@ -130,9 +155,13 @@ def _pairs(flag: str, words: list[str]) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in words)}
 
 
-def _money(word: str) -> float:
-    if not re.fullmatch(r"(\d+|\d{1,3}(,\d{3})+)(\.\d+)?", word):
-        raise InputError(f"--cost takes numbers such as 50000, not {word!r}.")
+def _amounts(flag: str, pairs: dict[str, str], only: Sequence[str] = ()) -> dict[str, Any]:
+    return {name: _money(flag, word) for name, word in pairs.items() if not only or name in only}
+
+
+def _money(flag: str, word: str) -> float:
+    if not re.fullmatch(r"-?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?", word):
+        raise InputError(f"--{flag} takes numbers such as 50000, not {word!r}.")
     return float(word.replace(",", ""))
 
 

@@ -19,7 +19,14 @@ def results():
     sessions = bounce_rate.simulate(sessions=600, pages=6, referrers=3)
     views = recommender.simulate(readers=40, articles=20, days=30, reads=900)
     shelf = recommender.fit(views, items=recommender.simulate_articles(articles=20, days=30))
+    weeks = ad_effect.simulate_mix(weeks=60)
+    test = {"channel": "search", "dates": "2023-03", "lift": 55_000, "sd": 9_000}
+    mix = ad_effect.fit(weeks, campaigns=["tv", "search"], experiments=test, shape="constant", draws=1000)
     return {
+        "mix": mix,
+        "allocation": mix.allocate(),
+        "holdout": mix.holdout(),
+        "planned_test": ad_effect.plan_test(ad_effect.simulate_regions(days=40, regions=3), region="region", lengths=7),
         "ad_effect": lift,
         "placebo": lift.placebo(trials=3),
         "bounce_rate": bounce_rate.fit(
@@ -35,11 +42,12 @@ def figures(name, result):
     """What a user would get from a result, as JSON."""
     extra = {
         "ad_effect": lambda: result.periods().drop(columns="date").iloc[::10],
+        "mix": lambda: result.returns(),
         "bounce_rate": lambda: pd.concat([result.ranking(), pd.DataFrame({"p": result.predict(SESSIONS)})]),
         "shelf": lambda: result.recommend([1, 2, "new"], n=2),
         "ratings": lambda: result.predict_interval(PAIRS),
     }.get(name, pd.DataFrame)()
-    return [json.loads(table.to_json(orient="split")) for table in (result.summary(), extra)]
+    return [json.loads(table.to_json(orient="split", date_format="iso")) for table in (result.summary(), extra)]
 
 
 if __name__ == "__main__":

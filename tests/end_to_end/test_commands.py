@@ -78,6 +78,24 @@ def test_own_files_run_and_their_text_stays_text(tmp_path, command):
         assert not re.search(r'(^|,)"?=', table.read_text(encoding="utf-8-sig"), re.MULTILINE)
 
 
+def test_a_mix_takes_a_budget_a_plan_and_an_experiment(tmp_path, write):
+    ad_effect.simulate_mix()[["date", "sales", "tv", "social"]].rename(columns={"tv": HOSTILE}).to_csv(
+        tmp_path / "own.csv"
+    )
+    pd.DataFrame({HOSTILE: [1000, 0], "social": 5}).to_csv(tmp_path / "plan.csv", index=False)
+    test = ["--experiments", "channel=social", "dates=2024-01..2024-06", "lift=170,000", "sd=40000"]
+    flags = [f"--campaigns={HOSTILE}", "--campaigns", "social", "--budget", "90,000", "--plan", "plan.csv", *test]
+    done = run("ad-effect", "own.csv", *flags, "--shape", "constant", "--margin", 0.3, "--out", "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert [each.text for each in report_in(tmp_path / "out").find_all("h2")][:2] == [
+        "Each channel",
+        "Where the budget should go",
+    ]
+    assert pd.read_csv(tmp_path / "out/allocation.csv").planned.sum() == pytest.approx(90_000)
+    assert pd.read_csv(tmp_path / "out/forecast.csv")["exposure[social]"].tolist() == [5, 5]
+    assert kikime.load(tmp_path / "out/result.kikime").series.experiments[0].lift == 170_000
+
+
 def test_japanese_and_dollar_signs_draw():
     lift = ad_effect.fit(ad_effect.simulate(), campaigns={"_春 $\\nope{$": "2025-07-20..2025-09-07"}, method="fast")
     sessions = bounce_rate.simulate(sessions=500, pages=5)

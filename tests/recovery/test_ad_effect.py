@@ -100,7 +100,7 @@ def test_multiplicative_campaigns_share_their_joint_lift():
     baseline = np.exp((frame.sales - frame.true_effect - 0.05 * frame.web).interpolate() / 50)
     sales = baseline * np.exp(0.3 * frame.ad + 0.002 * frame.web)
     result = ad_effect.fit(
-        frame.assign(sales=sales), campaigns=["ad", "web"], controls="market", log=True, method="fast"
+        frame.assign(sales=sales), campaigns=["ad", "web"], channels=[], controls="market", log=True, method="fast"
     )
     assert_near(result, {"effect[ad]": 0.3, "effect[web]": 0.002, "lift": (sales - baseline).sum()})
     np.testing.assert_allclose(result.samples["lift[ad]"] + result.samples["lift[web]"], result.samples["lift"])
@@ -119,21 +119,26 @@ def test_stan_and_fast_agree(shape, carryover):
 def test_stan_and_python_have_one_log_density():
     frame = two_campaigns().assign(other=lambda rows: rows.market.shift(1, fill_value=0))
     frame.loc[150:155, "ad"] = 1
-    result = ad_effect.fit(frame, campaigns=["ad", "web"], controls=["market", "other"], seasonality=12, method="fast")
+    frame["tv"] = np.random.default_rng(3).gamma(2, 1, 200)
+    frame["sales"] += 3 * np.sqrt(frame.tv.rolling(2, min_periods=1).mean())
+    options = {"campaigns": ["ad", "tv", "web"], "channels": "tv", "controls": ["market", "other"], "seasonality": 12}
+    tests = [{"channel": name, "dates": "2025-03", "lift": 150, "sd": 40} for name in ("tv", "ad")]
+    result = ad_effect.fit(frame, experiments=tests, method="fast", **options)
     model = build(result.series, result.spec)
     pilot = sketch(model, seed=0, draws=400)
     found = nuts.sample(model, (pilot.normal, pilot.coefficients), draws=400, harder=False, seed=0)
 
     def log_density(normal, coefficients):
-        errors = (model.whitened(normal) @ np.append(-coefficients, 1))[model.seen.gap > 0]
-        determinant = baseline.kalman_filter(model.seen, baseline.scales(normal)).log_determinant
-        prior = stats.norm.logpdf(coefficients, 0, model.prior_sd(normal[None])[0]).sum()
+        errors = (model.whitened(normal) @ np.append(-coefficients, 1))[np.append(model.seen.gap > 0, [True, True])]
+        determinant = baseline.kalman_filter(model.seen, model.scales(normal)).log_determinant
+        prior = stats.norm.logpdf(coefficients, model.prior_mean, model.prior_sd(normal[None])[0]).sum()
         return stats.norm.logpdf(np.append(errors, normal)).sum() + determinant + prior
 
     normal, coefficients = np.concatenate(found.normal), np.concatenate(found.coefficients)
     np.testing.assert_allclose(found.log_density.ravel(), list(map(log_density, normal, coefficients)), atol=1e-3)
     kinds = [effect.values(normal[:, own]) for effect, own, _ in model.effect_places]
-    assert any(each.carry.any() for each in kinds) and any(each.borrowed.any() for each in kinds)
+    assert any(each.carry.any() for each in kinds[::2]) and any(each.borrowed.any() for each in kinds[::2])
+    assert kinds[1].delay.any()
 
 
 def test_the_seat_belt_law():

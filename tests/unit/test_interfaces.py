@@ -11,13 +11,19 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 @pytest.mark.parametrize(
-    ("command", "study"), [("ad-effect", ad_effect), ("bounce-rate", bounce_rate), ("recommend", recommender)]
+    ("command", "study"),
+    [
+        ("ad-effect", ad_effect.fit),
+        ("plan-test", ad_effect.plan_test),
+        ("bounce-rate", bounce_rate.fit),
+        ("recommend", recommender.fit),
+    ],
 )
 def test_a_keyword_has_one_name_in_python_in_the_notebook_and_as_a_flag(command, study):
     notebook, _, flags = cli._STUDIES[command]
     parameters = set(papermill.inspect_notebook(NOTEBOOKS / f"{notebook}.ipynb"))
     assert parameters == {"data", "out", *(name for name, _, _ in flags + cli._SHARED)}
-    assert parameters >= set(inspect.signature(study.fit).parameters)
+    assert parameters >= set(inspect.signature(study).parameters)
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)

@@ -65,6 +65,12 @@ def require_whole(option: str, given: Any, least: int, most: int) -> None:
         raise InputError(f"{option} must be a whole number from {least:,} to {most:,}, not {given!r}.")
 
 
+def require_positive(option: str, given: Any) -> None:
+    """Refuse a value that is not a finite number above zero."""
+    if isinstance(given, bool) or not isinstance(given, numbers.Real) or not 0 < float(given) < float("inf"):
+        raise InputError(f"{option} must be a number above zero, not {given!r}.")
+
+
 def require_seed(seed: Any) -> None:
     """Refuse a seed that NumPy or Stan would not take."""
     require_whole("seed", seed, 0, 2**31 - 1)

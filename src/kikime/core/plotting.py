@@ -78,6 +78,16 @@ def label(text: object, most: int = 34) -> str:
     )
 
 
+def largest_columns(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most this many columns, the largest first. The rest are added up as the last."""
+    table = table[table.abs().sum().sort_values(ascending=False).index]
+    if table.shape[1] <= most:
+        return table
+    return table.iloc[:, : most - 1].assign(
+        **{f"{table.shape[1] - most + 1} others": table.iloc[:, most - 1 :].sum(axis=1)}
+    )
+
+
 def legend_below(figure: Figure) -> None:
     """One legend for all panels, where it covers no data."""
     entries: dict[str, Any] = {}

@@ -9,6 +9,7 @@ import pandas as pd
 from kikime.core.errors import require_level
 
 CHAINS = 4
+POWER_SDS = 1.96 + 0.84  # An effect this many sds from zero clears the 95% interval four times in five.
 
 
 def interval(draws: np.ndarray, level: float = 0.95) -> np.ndarray:

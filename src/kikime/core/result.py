@@ -59,6 +59,11 @@ class Result(Frozen, ABC):
         return f"No answer: the fit is unreliable. {reason}"
 
     @property
+    def with_warnings(self) -> str:
+        """The headline, and the advice of each check that warns."""
+        return " ".join([self.headline, *(record.advice for record in self.checks if record.verdict == "warn")])
+
+    @property
     def trust(self) -> str:
         """One line on whether to trust the answer, drawn from the checks."""
         if not self.reliable:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from kikime.core.bundled import bundled
 from kikime.core.errors import InputError, suggestion
 from kikime.core.result import Result, Study
 from kikime.core.writing import markup
-from kikime.report.page import highlighted
+from kikime.report import page
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Shown:
 
     def __repr__(self) -> str:
         return "<HTML>"
+
+
+type Part = Shown | str | pd.DataFrame | Result | Figure | tuple[str, ...] | None
 
 
 def options(namespace: Mapping[str, Any], fit: Callable[..., Any], also: Iterable[str]) -> dict[str, Any]:
@@ -52,32 +56,40 @@ def opening(result: Study, decision: str | None = None) -> Shown:
         markup.element("p", result.headline, "headline" if result.reliable else "headline unreliable"),
     ]
     if result.reliable:
-        parts += [markup.element("p", f"What to do: {decision or result.decision}"), _chart(result)]
+        parts += [markup.element("p", f"What to do: {decision or result.decision}"), _chart(result.plot())]
     parts.append(markup.element("p", f"Can you trust it? {result.trust}", "trust"))
     verdict = {"text": f"{result.headline}\n{result.trust}", "reliable": result.reliable}
     return Shown("".join(parts), verdict)
 
 
-def _chart(result: Result) -> str:
-    figure: Any = result.plot()
+def _chart(figure: Any) -> str:
     image = base64.b64encode(figure._repr_png_()).decode()
     return f'<img style="max-width:100%" alt="{html.escape(repr(figure))}" src="data:image/png;base64,{image}">'
 
 
-def show(*parts: str | pd.DataFrame | Result | tuple[str, ...] | None) -> Shown:
-    """Sentences, lists of sentences, tables, and side results with their chart, one after another."""
+def show(*parts: Part) -> Shown:
+    """Sentences, lists of sentences, tables, figures, and side results with their chart, one after another."""
     return Shown("".join(_as_html(part) for part in parts if part is not None))
 
 
-def _as_html(part: str | pd.DataFrame | Result | tuple[str, ...]) -> str:
-    if isinstance(part, str):
-        return markup.element("p", part)
-    if isinstance(part, tuple):
-        return f"<ul>{''.join(markup.element('li', sentence) for sentence in part)}</ul>"
-    if isinstance(part, Result):
-        warning = [record.advice for record in part.checks if record.verdict == "warn"]
-        return markup.element("p", " ".join([part.headline, *warning])) + _chart(part)
-    return markup.table(part)
+def _as_html(part: Part) -> str:
+    match part:
+        case Shown():
+            return part.html
+        case str():
+            return markup.element("p", part)
+        case tuple():
+            return f"<ul>{''.join(markup.element('li', sentence) for sentence in part)}</ul>" * bool(part)
+        case Result():
+            return markup.element("p", part.with_warnings) + _chart(part.plot())
+        case pd.DataFrame():
+            return markup.table(part)
+    return _chart(part)
+
+
+def prose(markdown: str) -> Shown:
+    """The notebook's own words, for a part that does not apply to every file. Never users' text: it is not escaped."""
+    return Shown(page.prose(inspect.cleandoc(markdown)))
 
 
 def if_possible[Found](extra: Callable[[], Found]) -> Found | str:
@@ -90,5 +102,5 @@ def if_possible[Found](extra: Callable[[], Found]) -> Found | str:
 
 def stan_program(name: str) -> Shown:
     """The Stan file itself, folded, so that the notebook never shows a stale copy."""
-    code = highlighted(bundled("stan", f"{name}.stan").read_text(encoding="utf-8"), "stan")
+    code = page.highlighted(bundled("stan", f"{name}.stan").read_text(encoding="utf-8"), "stan")
     return Shown(f"<details><summary>stan/{name}.stan</summary>{code}</details>")

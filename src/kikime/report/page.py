@@ -19,7 +19,8 @@ def highlighted(code: str, language: str) -> str:
     return str(pygments.highlight(code, get_lexer_by_name(language), HtmlFormatter(noclasses=True, nobackground=True)))
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
+    """Markdown, with its maths, as HTML."""
     markdown: Any = mistune.create_markdown(plugins=["math", "table"])
     convert = latex2mathml.converter.convert
     markdown.renderer.register("inline_math", lambda _, latex: convert(latex))
@@ -51,7 +52,7 @@ def render(notebook: Any) -> str:
         if "guide" in tags:
             continue
         if cell.cell_type == "markdown":
-            body.append(_prose(cell.source))
+            body.append(prose(cell.source))
             continue
         shown = "".join(map(_output, cell.outputs))
         if tags & {"setup", "parameters", "injected-parameters"}:

@@ -17,7 +17,7 @@ from kikime.core.writing.staging import whole_folder
 from kikime.report import relay
 from kikime.report.page import render
 
-_FILE_PARAMETERS = ("data", "pages", "items")
+_FILE_PARAMETERS = ("data", "pages", "items", "plan")
 _OPENING = "opening"
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from kikime.ad_effect.data.rows import Rows
 from kikime.ad_effect.data.timeline import Timeline
@@ -19,7 +18,7 @@ _SUMMARY_ROWS = ("lift", "lift_percent", "gross_lift", "drift", "holiday", "sd_o
 def read_controls(
     rows: Rows, names: list[Any], sales: str, observed: np.ndarray, holidays: bool
 ) -> dict[str, np.ndarray]:
-    """Each control as a column of numbers. Text is a category, with a column for each level but its commonest."""
+    """Each control as numbers, NaN where unknown. Text is a category, with a column for all but its commonest level."""
     require_at_most(len(names), MOST_CONTROLS, "controls", "Keep the main ones.")
     controls: dict[str, np.ndarray] = {}
     for column in dict.fromkeys(map(rows.table.column, names)):
@@ -27,7 +26,8 @@ def read_controls(
             raise InputError(f"Column {column!r} cannot be both the sales and a control.")
         if column in _SUMMARY_ROWS and (holidays or column != "holiday"):
             raise InputError(f"A control cannot be called {column!r}, which is a row of the summary. Rename it.")
-        found = {name: _in_periods(rows, column, each, observed) for name, each in _as_numbers(rows, column).items()}
+        per_row = _as_numbers(rows, column, observed)
+        found = {name: _in_periods(rows, column, each, observed) for name, each in per_row.items()}
         if not (varying := {name: each for name, each in found.items() if np.ptp(each[observed]) > 0}):
             rows.notes.append(f"Left out the control {column!r}, which is constant.")
         controls |= varying
@@ -35,7 +35,7 @@ def read_controls(
     return controls
 
 
-def _as_numbers(rows: Rows, column: str) -> dict[str, np.ndarray]:
+def _as_numbers(rows: Rows, column: str, observed: np.ndarray) -> dict[str, np.ndarray]:
     table = rows.table
     if values.looks_numeric(table, column) or values.looks_boolean(table, column):
         return {column: values.numbers(table, column)}
@@ -46,8 +46,13 @@ def _as_numbers(rows: Rows, column: str) -> dict[str, np.ndarray]:
     )
     reference = np.bincount(codes).argmax()
     rows.notes.append(f"The control {column!r} is a category, whose levels are set against {levels[reference]!r}.")
+    # Blanks that end the column are rows of a plan, and no level.
+    is_future = rows.position > rows.position[levels.to_numpy()[codes] != ""].max(initial=-1)
+    is_future &= ~observed[rows.position]
     return {
-        f"{column}[{level}]": (codes == code).astype(float) for code, level in enumerate(levels) if code != reference
+        f"{column}[{level}]": np.where(is_future, np.nan, codes == code)
+        for code, level in enumerate(levels)
+        if code != reference
     }
 
 
@@ -55,10 +60,10 @@ def _in_periods(rows: Rows, column: str, per_row: np.ndarray, observed: np.ndarr
     control = rows.once_or_total(column, per_row)
     missing = np.isnan(control) & observed
     rows.table.refuse(column, missing[rows.position], "a control needs a value wherever there are sales. Fill it in.")
-    return pd.Series(control).interpolate(limit_direction="both").to_numpy() if np.isnan(control).any() else control
+    return control
 
 
-def read_calendar(timeline: Timeline, country: str | None, events: Any, notes: list[str]) -> dict[str, np.ndarray]:
+def read_calendar(timeline: Timeline, country: str | None, events: Any) -> dict[str, np.ndarray]:
     """The part of each period that each event, and the public holidays, cover."""
     named = events if isinstance(events, Mapping) else {str(event): event for event in as_list(events)}
     require_at_most(len(named), MOST_EVENTS, "events", "Give related ones as dates of one event.")
@@ -67,5 +72,4 @@ def read_calendar(timeline: Timeline, country: str | None, events: Any, notes: l
         if not timeline.dated:
             raise InputError("holidays needs dates. Name the date column with ", Option("date"), ".")
         calendar["holiday"] = timeline.share(public_holidays(timeline.days, country))
-    notes.extend(f"Left out {name}: it is on no date of the data." for name, on in calendar.items() if not on.any())
-    return {name: on for name, on in calendar.items() if on.any()}
+    return calendar

@@ -47,7 +47,7 @@ def settle(
             (future if end == len(usable) else odd)[run] = True
     # A holiday with no figure is a closure wherever a zero would be one.
     blank = holiday & np.isnan(sales)
-    odd_holiday = holiday & odd | (blank & (blank.any() and not _may_be_zero(sales[usable])))
+    odd_holiday = holiday & odd | (blank & (blank.any() and not may_be_zero(sales[usable])))
     shut, gap = (odd & ~no_orders | odd_holiday) & ~closed, odd & no_orders & ~odd_holiday
     for periods, sentence in [
         (no_orders & ~closed & ~odd, "Taken as zero: {} with no order."),
@@ -102,7 +102,8 @@ def _orders(sales: np.ndarray) -> np.ndarray:
     return np.minimum(local["size"] / step, cv**-2).to_numpy()
 
 
-def _may_be_zero(sales: np.ndarray) -> bool:
+def may_be_zero(sales: np.ndarray) -> bool:
+    """Whether a shop with these sales could have a period with none by chance."""
     return bool(not (sales > 0).any() or np.mean(sales < 0) > 0.02 or np.median(_orders(sales)) < _BUSY)
 
 

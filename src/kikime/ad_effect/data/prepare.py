@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ import pandas as pd
 
 from kikime.ad_effect.data import closures
 from kikime.ad_effect.data.adjusters import read_calendar, read_controls
-from kikime.ad_effect.data.campaigns import exposures
+from kikime.ad_effect.data.campaigns import choose_channels, exposures, read_experiments
+from kikime.ad_effect.data.future import Future, reach
+from kikime.ad_effect.data.regions import Regions, likely_region, read_regions
 from kikime.ad_effect.data.rows import Rows
-from kikime.ad_effect.data.series import LEAST_PERIODS, Series
+from kikime.ad_effect.data.series import LEAST_PERIODS, Series, filled
 from kikime.ad_effect.data.timeline import date_column, lay_out, name_words
 from kikime.core.errors import InputError, Option, as_list, require_choice
 from kikime.core.reading import Data, Read, values
@@ -26,6 +29,7 @@ class Prepared(NamedTuple):
     """`notes` say what was filled in or left out, and `caveats` what the headline must. `truth` is for simulations."""
 
     series: Series
+    future: Future
     notes: list[str]
     caveats: list[str]
     truth: dict[str, float]
@@ -36,7 +40,11 @@ def prepare(
     *,
     date: str | None,
     sales: str,
-    campaigns: Any,
+    campaigns: Any = None,
+    channels: Any = (),
+    experiments: Any = (),
+    region: str | None,
+    treated: Any,
     controls: Any,
     holidays: str | None,
     events: Any,
@@ -51,41 +59,72 @@ def prepare(
     require_choice("aggregate", aggregate, [None, "sum"])
     require_choice("rate", rate, [None, True, False])
     campaigns, controls = campaigns if isinstance(campaigns, Mapping) else as_list(campaigns), as_list(controls)
-    table = read_table(data, read, expected=[date, sales, *campaigns, *controls])
+    table = read_table(data, read, expected=[date, sales, region, *campaigns, *controls])
     sales, date = table.column(sales), date_column(table, date)
-    rows = Rows(table, *lay_out(table, date, timezone))
-    timeline, per_row = rows.timeline, values.numbers(table, sales)
+    every_row = Rows(table, *lay_out(table, date, timezone))
+    timeline, per_row = every_row.timeline, values.numbers(table, sales)
     is_rate = _is_rate(table, sales, per_row) if rate is None else bool(rate)
-    _refuse_repeats(rows, date, sales, aggregate, is_rate)
+    are_orders = aggregate == "sum" and not is_rate
+    if region is None:
+        if as_list(treated):
+            raise InputError("treated needs the column of regions. Name it with ", Option("region"), ".")
+        _refuse_repeats(every_row, date, sales, are_orders, is_rate)
+        rows, totals, regions = every_row, every_row.total(per_row), Regions({}, (), np.ones(len(table), bool))
+    else:
+        regions = read_regions(every_row, table.column(region), treated, per_row, are_orders=are_orders)
+        rows = every_row.take(regions.is_treated)
+        totals = (np.mean if is_rate else np.sum)([regions.sales[name] for name in regions.treated], axis=0)
 
-    last_day = None if until is None else timeline.last_day(until)
+    last_day, periods = None if until is None else timeline.last_day(until), len(timeline)
     covered = timeline.share(timeline.days <= (timeline.ends[-1] if last_day is None else last_day))
-    exposure = exposures(rows, campaigns, sales, last_day)
-    calendar = read_calendar(timeline, holidays, events, rows.notes)
+    longer = timeline.extended(periods + reach(timeline))
+    exposure, columns = exposures(rows, campaigns, sales, longer.up_to(last_day))
+    calendar = read_calendar(longer, holidays, events)
     sold, closed, notes, caveats = closures.settle(
         timeline,
-        np.where(covered > 0, rows.total(per_row), np.nan),
-        no_orders=~rows.has_row & (covered > 0) & (aggregate == "sum") & (not is_rate),
-        holiday=calendar.get("holiday", np.zeros(len(timeline))) == 1,
-        exposure=exposure,
+        np.where(covered > 0, totals, np.nan),
+        no_orders=~every_row.has_row & (covered > 0) & are_orders,
+        holiday=calendar.get("holiday", np.zeros(periods))[:periods] == 1,
+        exposure={name: each[:periods] for name, each in exposure.items()},
     )
     observed = ~np.isnan(sold) & ~closed
     _check_sales(rows, sales, sold, observed, log)
-    rows.notes.extend([*notes, *_on_sales(rows, sales, sold, covered, is_rate)])
+    known = int(np.flatnonzero(observed)[-1]) + 1
+    has_plan = any((exposure[name][:periods] * np.isnan(sold))[known:].any() for name in columns)
+    planned = (periods - known) * has_plan
+    rows.notes.extend([*notes, *_on_sales(rows, sales, sold[: periods - planned], covered, is_rate)])
+    rows.notes.extend(_on_spend(every_row, regions, columns, planned))
+    rows.notes.extend(
+        f"Left out {name}: it is on no date of the data." for name, on in calendar.items() if not on[:periods].any()
+    )
+    calendar = {name: on for name, on in calendar.items() if on[:periods].any()}
+    adjusters = read_controls(rows, controls, sales, observed, "holiday" in calendar)
 
-    known = [name for name in ("true_level", "true_effect") if table.find(name)]
+    truths = [name for name in ("true_level", "true_effect") if table.find(name)]
     series = Series(
         timeline=timeline,
         sales_name=sales,
         sales=sold,
-        trading=~closed * (np.ones(len(sold)) if is_rate else np.where(covered > 0, covered, 1)),
+        trading=~closed * (np.ones(periods) if is_rate else np.where(covered > 0, covered, 1)),
         is_rate=is_rate,
-        exposure=exposure,
-        controls=read_controls(rows, controls, sales, observed, "holiday" in calendar),
-        calendar=calendar,
-        truth={name[5:]: rows.total(values.numbers(table, table.column(name))) for name in known if len(known) == 2},
+        exposure={name: each[:periods] for name, each in exposure.items()},
+        controls={name: filled(each) for name, each in adjusters.items()},
+        calendar={name: on[:periods] for name, on in calendar.items()},
+        truth={
+            name[5:]: rows.total(values.numbers(rows.table, table.column(name))) for name in truths if len(truths) == 2
+        },
+        channels=choose_channels({name: exposure[name][:known] for name in columns}, channels),
+        regions=regions.sales,
+        treated=regions.treated,
+    ).within_sales()
+    series = replace(series, experiments=read_experiments(series, experiments, log))
+    future = Future(
+        exposure={name: each[known:] for name, each in exposure.items()},
+        controls={name: np.append(each[known:], np.full(reach(timeline), np.nan)) for name, each in adjusters.items()},
+        calendar={name: on[known:] for name, on in calendar.items()},
+        planned=planned,
     )
-    return Prepared(series.within_sales(), [*table.notes, *rows.notes], caveats, table.cells.attrs.get("truth", {}))
+    return Prepared(series, future, [*table.notes, *rows.notes], caveats, table.cells.attrs.get("truth", {}))
 
 
 def _is_rate(table: Table, column: str, figures: np.ndarray) -> bool:
@@ -96,10 +135,14 @@ def _is_rate(table: Table, column: str, figures: np.ndarray) -> bool:
     return not _AMOUNT_NAME.search(name) and bool(((seen >= 0) & (seen < 1)).all())
 
 
-def _refuse_repeats(rows: Rows, date: str | None, sales: str, aggregate: str | None, is_rate: bool) -> None:
-    if date is None or (aggregate and not is_rate):
+def _refuse_repeats(rows: Rows, date: str | None, sales: str, are_orders: bool, is_rate: bool) -> None:
+    if date is None or are_orders:
         return
     repeated, twice = pd.Series(rows.position).duplicated().to_numpy(), f"this {rows.timeline.unit} is given twice"
+    if repeated.any() and (region := likely_region(rows)):
+        mend = f"{twice}, as there is a row for each {region!r}. Give "
+        treated = ", and the regions that had the campaign with ", Option("treated"), "."
+        rows.table.refuse(date, repeated, mend, Option("region", region), *treated)
     if is_rate:
         mend = f"{twice}, and {sales!r} looks like a rate, which does not add up. Keep one row, or set "
         rows.table.refuse(date, repeated, mend, Option("rate", False), ".")
@@ -121,13 +164,14 @@ def _check_sales(rows: Rows, column: str, sold: np.ndarray, observed: np.ndarray
 
 
 def _on_sales(rows: Rows, column: str, sold: np.ndarray, covered: np.ndarray, is_rate: bool) -> list[str]:
-    timeline, notes, missing = rows.timeline, [], np.isnan(sold) & (covered > 0)
+    timeline, notes, missing = rows.timeline, [], np.isnan(sold) & (covered > 0)[: len(sold)]
     if rows.has_row.sum() < len(rows.table):
         notes.append(f"Summed {count(len(rows.table), 'row')} into {count(int(rows.has_row.sum()), timeline.unit)}.")
     if missing.any():
+        absent = (missing & ~rows.has_row[: len(sold)]).sum()
         notes.append(
-            f"Sales are missing for {count(int(missing.sum()), timeline.unit)} ({(missing & ~rows.has_row).sum():,} "
-            "with no row). These are treated as unknown, not as zero."
+            f"Sales are missing for {count(int(missing.sum()), timeline.unit)} ({absent:,} with no row). These are "
+            "treated as unknown, not as zero."
         )
     if (covered == 0).any():
         notes.append(f"Left out {count(int((covered == 0).sum()), timeline.unit)} after the last day of sales.")
@@ -135,4 +179,13 @@ def _on_sales(rows: Rows, column: str, sold: np.ndarray, covered: np.ndarray, is
         notes.append(f"The sales cover {covered[at]:.0%} of the last {timeline.unit}, from {timeline.name(at)}.")
     if is_rate:
         notes.append(f"{column!r} is taken as a rate or an average, so its lift is the mean change, and not a sum.")
+    return notes
+
+
+def _on_spend(rows: Rows, regions: Regions, columns: Mapping[str, str], planned: int) -> list[str]:
+    ahead = count(planned, rows.timeline.unit)
+    notes = [f"The rows after the last sales have spend, and are taken as a plan for {ahead}."] * (planned > 0)
+    for name, column in columns.items() if not regions.is_treated.all() else ():
+        if (values.numbers(rows.table, column)[~regions.is_treated] > 0).any():
+            notes.append(f"{name!r} is above zero in untreated regions too. They are taken to have had none of it.")
     return notes

@@ -23,6 +23,10 @@ class Rows:
         """Whether each period has a row."""
         return np.bincount(self.position, minlength=len(self.timeline)) > 0
 
+    def take(self, chosen: np.ndarray) -> "Rows":
+        """Some of the rows, on the same timeline."""
+        return Rows(self.table.take(chosen), self.timeline, self.position[chosen], self.notes)
+
     def total(self, per_row: np.ndarray) -> np.ndarray:
         """The sum in each period: unknown where it has no row, or where any of its rows is empty."""
         return np.where(self.has_row, np.bincount(self.position, per_row, len(self.timeline)), np.nan)

@@ -12,7 +12,7 @@ from kikime.core.frozen import Frozen
 from kikime.core.reading import values
 from kikime.core.reading.tables import Table
 from kikime.core.reading.times import one_time, times
-from kikime.core.text import listed
+from kikime.core.text import count, listed
 
 MOST_PERIODS = 20_000
 _DATE_NAMES = ("day", "week", "month", "ds", "time", "timestamp", "datetime", "日付", "年月日", "年月", "日時")
@@ -45,6 +45,11 @@ class Timeline(Frozen):
         """One period, for a sentence."""
         return str(self.labels[position]) if self.dated else f"period {self.starts[position]}"
 
+    @property
+    def extent(self) -> str:
+        """How many periods there are, and when, for a sentence."""
+        return f"{count(len(self), self.unit)} from {self.name(0)} to {self.name(-1)}"
+
     def some(self, chosen: np.ndarray) -> str:
         """The first few of the chosen periods, for a sentence."""
         names = [self.name(at) for at in np.flatnonzero(chosen)[:5].tolist()]
@@ -53,6 +58,27 @@ class Timeline(Frozen):
     def head(self, periods: int) -> "Timeline":
         """The first periods alone."""
         return Timeline(self.starts[:periods], self.ends[:periods], self.unit, self.dated)
+
+    def extended(self, periods: int) -> "Timeline":
+        """This one, run on in the same steps to at least this many periods."""
+        ahead, step = np.arange(max(periods - len(self), 0)) + 1, self.ends[-1] - self.starts[-1]
+        ends = self.ends[-1] + step * ahead
+        if self.dated and step >= 28 and (self.labels == self.labels.astype("datetime64[M]")).all():
+            months = self.ends[-1].astype("datetime64[D]").astype("datetime64[M]") + round(step / 30.44) * ahead
+            ends = months.astype("datetime64[D]").astype(np.int64)
+        ends = np.append(self.ends, ends)
+        return Timeline(np.append(self.starts[0], ends[:-1]), ends, self.unit, self.dated)
+
+    @property
+    def period_days(self) -> float:
+        """The days in a period. Numbered periods are taken as days, unless the numbers are years."""
+        if self.dated:
+            return float(np.mean(self.ends - self.starts))
+        return 365.0 if self.starts[0] > 1800 else 1.0
+
+    def periods_in(self, weeks: int) -> int:
+        """About how many periods last this long."""
+        return max(round(7 * weeks / self.period_days), 1)
 
     def last_day(self, until: Any) -> int:
         """The day, or the period number, that the option `until` names."""
@@ -144,7 +170,7 @@ def lay_out(table: Table, column: str | None, timezone: str | None) -> tuple[Tim
         table.refuse(column, ticks % 1 != 0, "that is neither a date nor a whole period number.")
         ticks = ticks.astype(np.int64)
     else:
-        ticks, dated = _local_days(table, column, timezone, notes), True
+        ticks, dated = local_days(table, column, timezone, notes), True
     gaps = np.diff(np.unique(ticks))
     usual = int(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 1
     monthly = dated and usual >= 28 and not (gaps % 7 == 0).all()
@@ -169,7 +195,7 @@ def lay_out(table: Table, column: str | None, timezone: str | None) -> tuple[Tim
     return timeline, position, notes
 
 
-def _local_days(table: Table, column: str, timezone: str | None, notes: list[str]) -> np.ndarray:
+def local_days(table: Table, column: str, timezone: str | None, notes: list[str]) -> np.ndarray:
     """Each row's day where the shop is."""
     stamps = times(table, column)
     hours = np.unique((stamps.clock - stamps.clock.astype("datetime64[D]")) / np.timedelta64(1, "h"))

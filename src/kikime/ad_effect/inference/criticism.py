@@ -36,21 +36,26 @@ class _Errors:
 
 def criticise(series: Series, model: Model, posterior: Posterior) -> tuple[Check, ...]:
     """Checks for leftover autocorrelation, a missed cycle, outliers and changing variance."""
-    found = _forecast_errors(series, model, np.median(posterior.normal, axis=0))
+    found = _forecast_errors(series, model, np.median(posterior.normal, axis=0), posterior.sums)
     unit = series.timeline.unit
     return _autocorrelation(found), _missed_cycle(found, unit), _outliers(found, series), _changing_variance(found)
 
 
-def _forecast_errors(series: Series, model: Model, normal: np.ndarray) -> _Errors:
+def _forecast_errors(series: Series, model: Model, normal: np.ndarray, sums_drawn: np.ndarray) -> _Errors:
     white, sd = model.whitened(normal), model.prior_sd(normal[None])[0]
+    white[:, -1] -= white[:, :-1] @ model.prior_mean
     design, sums = white[:, :-1] * sd, series.counted @ model.columns(normal) * sd
     lifts = np.zeros((len(model.effects), model.width))
     for at, (_, _, columns) in enumerate(model.effect_places):
         lifts[at, columns] = sums[columns]
     lifts = np.vstack([lifts.sum(axis=0), lifts])
     solved = np.linalg.solve(design.T @ design + np.eye(len(sd)), np.column_stack([design.T @ white[:, -1], lifts.T]))
-    errors, seen = white[:, -1] - design @ solved[:, 0], model.seen.gap > 0
+    design, seen = design[: len(model.target)], model.seen.gap > 0
+    errors = white[: len(design), -1] - design @ solved[:, 0]
+    # That is given the parameters. A channel's size and curve are among them, so its own sd is the posterior's.
     lift_sd = np.sqrt(np.sum(lifts.T * solved[:, 1:], axis=0).clip(1e-300))
+    if series.channels:
+        lift_sd = np.maximum(lift_sd, np.vstack([sums_drawn.sum(axis=0), sums_drawn]).std(axis=1))
     sizes = errors * np.sqrt(model.seen.noise_spread) * baseline.change_size(normal) / lift_sd.min()
     errors /= max(np.sqrt(np.mean(errors[seen] ** 2)), 1e-12)
     return _Errors(errors, seen, (design @ solved[:, 1:] / lift_sd).T, sizes)

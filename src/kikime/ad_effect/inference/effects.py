@@ -48,10 +48,8 @@ class _Lifts:
             # All that a peak has over the baseline is lift, shared among the campaigns that ran then.
             actual = self.sales[t] / self.series.trading[t]
             excess = ((np.log(actual) if self.log else actual) - model.centre) / model.unit - self.expected[t]
-            noise = (
-                baseline.scales(normal)[:, 1] * np.sqrt(model.seen.noise_spread[t]) * rng.standard_normal(len(normal))
-            )
-            on = np.array([exposure[t] > 0 for exposure in self.series.exposure.values()])
+            noise = model.scales(normal)[:, 1] * np.sqrt(model.seen.noise_spread[t]) * rng.standard_normal(len(normal))
+            on = np.array([name in self.series.flighted and each[t] > 0 for name, each in self.series.exposure.items()])
             added[..., t - window.start] += np.outer(
                 excess + noise - added[..., t - window.start].sum(axis=1), on / on.sum()
             )
@@ -107,20 +105,27 @@ def _band(draws: np.ndarray) -> np.ndarray:
     return draws.mean(axis=0) + np.outer([0, -1.96, 1.96], draws.std(axis=0))
 
 
+def paths(
+    model: Model, normal: np.ndarray, coefficients: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draws of the level plus the regressions, and of all the effects together. Each is (draw, period)."""
+    curves = coefficients[:, : model.fixed_columns.shape[1]] @ model.fixed_columns.T
+    added = np.zeros(curves.shape)
+    for effect, own, columns in model.effect_places:
+        added[:, effect.window] += effect.added(normal[:, own], coefficients[:, columns])
+    for curve, effect_sum, scales in zip(curves, added, model.scales(normal), strict=True):
+        curve += baseline.draw_level(
+            model.seen, scales, model.target - curve - effect_sum, rng.standard_normal(len(curve))
+        )
+    return curves, added
+
+
 def _baseline_bands(
     model: Model, posterior: Posterior, window: slice, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """The mean, lower and upper end of sales without the campaigns, and with them, in standard units."""
     thin = max(1, len(posterior.normal) // int(np.clip(_BAND_VALUES // 10 // len(model.target), *_BASELINE_DRAWS)))
-    normal, coefficients = posterior.normal[::thin], posterior.coefficients[::thin]
-    curves = coefficients[:, : model.fixed_columns.shape[1]] @ model.fixed_columns.T
-    added = np.zeros(curves.shape)
-    for effect, own, columns in model.effect_places:
-        added[:, effect.window] += effect.added(normal[:, own], coefficients[:, columns])
-    for curve, effect_sum, scales in zip(curves, added, baseline.scales(normal), strict=True):
-        curve += baseline.draw_level(
-            model.seen, scales, model.target - curve - effect_sum, rng.standard_normal(len(curve))
-        )
+    curves, added = paths(model, posterior.normal[::thin], posterior.coefficients[::thin], rng)
     without = _band(curves)
     fitted = without.copy()
     fitted[:, window] = _band((curves + added)[:, window])
@@ -131,7 +136,7 @@ def _parameter_rows(model: Model, posterior: Posterior) -> dict[str, np.ndarray]
     rows: dict[str, np.ndarray] = {}
     for component, own, columns in [*model.effect_places, *model.places[: len(model.regressions)]]:
         rows |= component.rows(posterior.normal[:, own], posterior.coefficients[:, columns], model.unit)
-    level, noise, ar = baseline.scales(posterior.normal).T
+    level, noise, ar = model.scales(posterior.normal).T
     return rows | {"sd_observation": noise * model.unit, "sd_level": level * model.unit, "ar1": ar}
 
 
@@ -147,12 +152,15 @@ def _lift_rows(
     net = with_total(totals["during" if series.is_rate else "net"])
     lifts = net / on.sum(axis=1)[:, None] if series.is_rate else net
     found = {f"lift{suffix}": lift for suffix, lift in zip(suffixes, lifts, strict=True)}
-    for suffix, lift, without in zip(suffixes, net, (on @ sales - totals["together"]).T, strict=True):
+    baselines = (on @ sales - totals["together"]).T
+    # Channels share the total's denominator, so that their percentages compare and add up.
+    baselines[[False, *(name in series.channels for name in series.exposure)]] = baselines[0]
+    for suffix, lift, without in zip(suffixes, net, baselines, strict=True):
         # A percentage of a baseline that may be near zero has no mean and no meaning.
         if without.min() > 0 and without.mean() > 4 * without.std():
             found[f"lift_percent{suffix}"] = 100 * lift / without
-    if not series.is_rate and f"borrowed{suffixes[1]}" in rows:
-        borrows = np.column_stack([rows[f"borrowed{suffix}"] > 0 for suffix in suffixes[1:]])
+    if not series.is_rate and any(f"borrowed{suffix}" in rows for suffix in suffixes):
+        borrows = np.column_stack([rows.get(f"borrowed{suffix}", 0 * net[0]) > 0 for suffix in suffixes[1:]])
         gross = with_total(np.where(borrows, totals["during"], totals["net"]))
         found |= {f"gross_lift{suffix}": each for suffix, each in zip(suffixes, gross, strict=True)}
     return found

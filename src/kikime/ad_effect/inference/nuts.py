@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, special
 
 from kikime.ad_effect.model import baseline
-from kikime.ad_effect.model.components import campaign
-from kikime.ad_effect.model.components.base import LOG_SCALE_SD, Regression
+from kikime.ad_effect.model.components import campaign, channel
+from kikime.ad_effect.model.components.base import LOG_SCALE_SD, Regression, padded
 from kikime.ad_effect.model.design import Model
 from kikime.core.posterior import CHAINS
 from kikime.core.stan import runner
@@ -24,13 +24,15 @@ class ChangeOfVariables:
     anchor_sd: float
     grams: np.ndarray
     scores: np.ndarray
+    prior_mean: np.ndarray
 
     def ridge(self, normal: np.ndarray, prior_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At one draw of the parameters: L, the lower Cholesky factor of the precision, and solve(L, score)."""
         nearness = special.softmax(-(((normal[1] - self.anchor) / self.anchor_sd) ** 2) / 2)
         nearness /= baseline.change_size(normal) ** 2
         cholesky = np.linalg.cholesky(np.tensordot(nearness, self.grams, 1) + np.diag(prior_sd**-2))
-        return cholesky, linalg.solve_triangular(cholesky, nearness @ self.scores, lower=True, check_finite=False)
+        score = nearness @ self.scores + self.prior_mean / prior_sd**2
+        return cholesky, linalg.solve_triangular(cholesky, score, lower=True, check_finite=False)
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,15 @@ def _change_of_variables(model: Model, normal: np.ndarray) -> ChangeOfVariables:
     anchor = typical[1] + max(normal[:, 1].std(), 1e-3) * np.linspace(-3, 3, _ANCHORS)
     whitened = (model.whitened(np.array([typical[0], each, *typical[2:]])) for each in anchor)
     grams = np.array([white.T @ white for white in whitened]) * baseline.change_size(typical) ** 2
-    return ChangeOfVariables(anchor, 0.7 * (anchor[1] - anchor[0]), grams[:, :-1, :-1], grams[:, -1, :-1])
+    return ChangeOfVariables(
+        anchor, 0.7 * (anchor[1] - anchor[0]), grams[:, :-1, :-1], grams[:, -1, :-1], model.prior_mean
+    )
 
 
 def _data(model: Model) -> dict[str, Any]:
     observed, none = model.observed, model.parameters + 1
-    scale_parameter = np.full(model.width, none)
+    order = sorted(range(len(model.effects)), key=lambda at: isinstance(model.effects[at], channel.Channel))
+    places, scale_parameter = [model.effect_places[at] for at in order], np.full(model.width, none)
     for each, own, columns in model.places:
         if isinstance(each, Regression):
             scale_parameter[columns] = np.where(each.shrunk, own.start + 1, none)
@@ -115,6 +120,17 @@ def _data(model: Model) -> dict[str, Any]:
         "regressors": model.fixed_columns,
         "base_sd": model.prior_sd(np.zeros((1, model.parameters)))[0],
         "scale_parameter": scale_parameter,
+        "calm": model.calm,
         "log_scale_sd": LOG_SCALE_SD,
+        "prior_mean": model.prior_mean,
+        "first": [effect.window.start + 1 for effect, _, _ in places],
+        "reach": [effect.window.stop - effect.window.start for effect, _, _ in places],
+        "first_coefficient": [columns.start + 1 for _, _, columns in places],
+        "width": [columns.stop - columns.start for _, _, columns in places],
+        "E": len(model.measurements),
+        "tested": [1 + order.index(each.effect) for each in model.measurements],
+        "test_weights": [padded(each.weights, len(observed)) for each in model.measurements],
+        "test_value": [each.value for each in model.measurements],
         **campaign.stan_data(model.places, len(observed), model.parameters),
+        **channel.stan_data(model.places, len(observed), model.parameters),
     }

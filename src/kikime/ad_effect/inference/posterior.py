@@ -21,15 +21,21 @@ _MEND = "Try more draws, the constant shape, or fewer campaigns and controls."
 
 @dataclass(frozen=True)
 class Posterior:
-    """Draws of the parameters and of the coefficients, chain after chain, each shaped (draw, ...)."""
+    """Draws of the parameters and of the coefficients, chain after chain, each shaped (draw, ...).
+
+    `sums` (effect, draw) is what each effect adds in all, in standard units.
+    """
 
     normal: np.ndarray
     coefficients: np.ndarray
+    sums: np.ndarray
     checks: tuple[Check, ...]
 
 
 def suits_stan(model: Model) -> bool:
     """Whether Stan would take about a minute at most. Its work is the filter, the effects and a Cholesky factor."""
+    if model.prior_mean.any():  # A channel's curve trades off steeply against its size, and Stan's steps are short.
+        return False
     reach = sum(effect.window.stop - effect.window.start for effect in model.effects)
     return 20 * (len(model.target) + reach) + len(model.target) * model.width + model.width**3 / 3 <= _STAN_WORK
 
@@ -53,7 +59,8 @@ def sketch(model: Model, seed: int, draws: int) -> Posterior:
     with Progress("Sampling", "sweeps") as progress:
         chains = Chains(model, np.random.default_rng(seed), progress)
         chains.run(draws // CHAINS)
-    return Posterior(np.concatenate(chains.normal), np.concatenate(chains.coefficients), ())
+    normal, coefficients = np.concatenate(chains.normal), np.concatenate(chains.coefficients)
+    return Posterior(normal, coefficients, _sums(model, normal, coefficients), ())
 
 
 def _fast(model: Model, draws: int | None, seed: int) -> Posterior:
@@ -75,11 +82,13 @@ def _fast(model: Model, draws: int | None, seed: int) -> Posterior:
 def _judged(model: Model, normal: np.ndarray, coefficients: np.ndarray, divergences: int | None) -> Posterior:
     """Judge the parameters, and each effect's sum. Among many effects, their own parameters count through that."""
     normal, coefficients = np.concatenate(normal), np.concatenate(coefficients)
-    sums = [
-        effect.added(normal[:, own], coefficients[:, columns]).sum(axis=1)
-        for effect, own, columns in model.effect_places
-    ]
+    sums = _sums(model, normal, coefficients)
     count = model.parameters if len(sums) <= _FEW_EFFECTS else model.effect_places[0][1].start
     judged = np.vstack([normal.T[:count], *sums, *[np.sum(sums, axis=0)] * (len(sums) > 1)])
     chains = judged.reshape(len(judged), CHAINS, -1)
-    return Posterior(normal, coefficients, convergence(chains, chains[count:], divergences, _MEND))
+    return Posterior(normal, coefficients, sums, convergence(chains, chains[count:], divergences, _MEND))
+
+
+def _sums(model: Model, normal: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    places = model.effect_places
+    return np.array([each.added(normal[:, own], coefficients[:, columns]).sum(axis=1) for each, own, columns in places])

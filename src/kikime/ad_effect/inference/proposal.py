@@ -16,7 +16,7 @@ _EXACT = 300.0
 
 @dataclass(frozen=True)
 class Nearby:
-    """Draws around a `centre` that was itself drawn around the state, in the same way.
+    """Draws around each chain's `centre`, which was itself drawn around its state, in the same way.
 
     By that symmetry any number of them can be considered in turn, on the posterior alone.
     """
@@ -25,8 +25,9 @@ class Nearby:
     cholesky: np.ndarray
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Shaped (draw, parameter)."""
-        return self.centre + rng.standard_normal((count, len(self.centre))) @ self.cholesky.T
+        """Shaped (draw, parameter), chain after chain."""
+        centres = np.repeat(self.centre, count // len(self.centre), axis=0)
+        return centres + rng.standard_normal(centres.shape) @ self.cholesky.T
 
     def log_weight(self, normal: np.ndarray) -> np.ndarray:
         """The log prior."""
@@ -98,10 +99,10 @@ class Proposal:
         log_wide = -np.sum(((normal - mean) / sd) ** 2 / 2 + np.log(sd), axis=1)
         return -np.sum(normal**2, axis=1) / 2 - np.logaddexp(log_bent + math.log1p(-share), log_wide + math.log(share))
 
-    def near(self, state: np.ndarray, rng: np.random.Generator) -> Nearby:
-        """Proposals about one posterior sd from a state."""
-        cholesky = 0.7 * self._sd[:, None] * np.linalg.cholesky(self.correlation)
-        return Nearby(Nearby(state, cholesky).draw(1, rng)[0], cholesky)
+    def near(self, states: np.ndarray, rng: np.random.Generator) -> Nearby:
+        """Proposals up to one posterior sd from each state. A chain that is stuck in a narrow mode needs short ones."""
+        cholesky = rng.uniform(0.25, 0.8) * self._sd[:, None] * np.linalg.cholesky(self.correlation)
+        return Nearby(Nearby(states, cholesky).draw(len(states), rng), cholesky)
 
     def refitted(self, normal: np.ndarray, acceptance: float) -> "Proposal":
         """Pool it with the draws of chains that moved in this share of their sweeps."""

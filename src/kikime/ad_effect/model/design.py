@@ -7,21 +7,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import signal
 
-from kikime.ad_effect.data.series import Series
+from kikime.ad_effect.data.series import Experiment, Series, filled
 from kikime.ad_effect.model import baseline, oddities
 from kikime.ad_effect.model.components import cycles, events
 from kikime.ad_effect.model.components.base import Component, Effect, Regression, Yardstick
-from kikime.ad_effect.model.components.campaign import Campaign, campaign
-from kikime.ad_effect.model.components.controls import controls
+from kikime.ad_effect.model.components.campaign import campaign
+from kikime.ad_effect.model.components.channel import channel, earlier_spend
+from kikime.ad_effect.model.components.controls import controls, tracks
 from kikime.ad_effect.model.identification import refuse_unidentified
 from kikime.ad_effect.model.pilot import Pilot, first_look
 from kikime.core.frozen import Frozen
 
 type Growth = Callable[[str], np.ndarray]
+
+# Where many controls track the sales, as other regions do, they carry most of its trend and its wandering.
+_TRACKED_DRIFT_SD, _TRACKED_CALM = 0.07, 1.15
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,14 @@ class Spec(Frozen):
     carryover: bool
     log: bool
     cycles: tuple[str, ...]
+
+
+class Measurement(NamedTuple):
+    """An experiment, scaled to an sd of 1: `weights` times what an effect adds in its window came to `value`."""
+
+    effect: int
+    weights: np.ndarray
+    value: float
 
 
 @dataclass(frozen=True)
@@ -46,16 +59,24 @@ class Model:
     target: np.ndarray
     regressions: tuple[Regression, ...]
     effects: tuple[Effect, ...]
+    measurements: tuple[Measurement, ...]
     centre: float
     unit: float
     set_aside: np.ndarray
     peaks: np.ndarray
     rough_ratio: float
+    calm: float
+
+    def scales(self, normal: np.ndarray) -> np.ndarray:
+        """The baseline's sd_level, sd_noise and ar. `calm` moves their prior towards a level that stays put."""
+        return baseline.scales(normal[..., : baseline.PARAMETERS] - [0, self.calm, 0])
 
     @property
     def guess(self) -> np.ndarray:
         """Where to start looking for the parameters, from the first look's ratio of the level's step to the noise."""
-        return np.pad(baseline.guess(self.rough_ratio), (0, self.parameters - baseline.PARAMETERS))
+        return np.pad(
+            baseline.guess(self.rough_ratio) + np.array([0, self.calm, 0]), (0, self.parameters - baseline.PARAMETERS)
+        )
 
     @property
     def observed(self) -> np.ndarray:
@@ -95,6 +116,17 @@ class Model:
         """Each coefficient's prior sd, shaped (draw, column)."""
         return np.hstack([each.prior_sd(normal[:, own]) for each, own, _ in self.places])
 
+    @cached_property
+    def prior_mean(self) -> np.ndarray:
+        """Each coefficient's prior mean."""
+        return np.concatenate([each.prior_mean for each, _, _ in self.places])
+
+    def block(self, effect: int, normal: np.ndarray) -> np.ndarray:
+        """One effect's columns (draw, period of its window, column), and then a row for each of its measurements."""
+        columns = self.effects[effect].columns(normal[:, self.effect_places[effect][1]])
+        weights = [each.weights for each in self.measurements if each.effect == effect]
+        return np.concatenate([columns, np.array(weights) @ columns], axis=1) if weights else columns
+
     def columns(self, normal: np.ndarray) -> np.ndarray:
         """Every column at one draw of the parameters, shaped (period, column)."""
         columns = np.pad(self.fixed_columns, [(0, 0), (0, self.width - self.fixed_columns.shape[1])])
@@ -103,9 +135,13 @@ class Model:
         return columns
 
     def whitened(self, normal: np.ndarray) -> np.ndarray:
-        """The columns and then the target, whitened at one draw of the parameters."""
-        gains = baseline.kalman_filter(self.seen, baseline.scales(normal))
-        return baseline.whiten(gains, np.column_stack([self.columns(normal), self.target]), 0)
+        """The columns and then the target, whitened at one draw of the parameters. Measurements follow the periods."""
+        gains, columns = baseline.kalman_filter(self.seen, self.scales(normal)), self.columns(normal)
+        measured = np.zeros((len(self.measurements), self.width + 1))
+        for row, each in zip(measured, self.measurements, strict=True):
+            effect, _, place = self.effect_places[each.effect]
+            row[place], row[-1] = each.weights @ columns[effect.window, place], each.value
+        return np.vstack([baseline.whiten(gains, np.column_stack([columns, self.target]), 0), measured])
 
 
 def build(series: Series, spec: Spec) -> Model:
@@ -120,17 +156,20 @@ def build(series: Series, spec: Spec) -> Model:
 
     centre, unit = float(y[observed].mean()), pilot.sd
     yardstick = Yardstick(observed, max(float(y[observed].std()) / unit, 1.0))
+    sales = (1 if spec.log else float(np.abs(y[observed]).mean())) / unit
     level = np.ones(len(y)) if spec.log else pilot.fitted - sum(pilot.parts[name] for name in _keys(campaigns))
     regressions = [
         *_calendar(series, spec, yardstick, growth, pilot.errors),
         *events.month_lengths(series, _smooth(level, 13) / unit, yardstick),
-        *controls(series.controls, yardstick),
+        *controls(series.all_controls(spec.log), yardstick),
+        *(earlier_spend(series, sales) if spec.carryover else []),
     ]
+    if is_tracked := tracks(series.all_controls(spec.log), y, observed):
+        regressions[0] = replace(regressions[0], sd=np.array([_TRACKED_DRIFT_SD]), shrunk=True)
     if "yearly" in spec.cycles and series.timeline.unit in ("day", "week"):
         regressions += events.same_dates(series, yardstick)
-    # A campaign's yardstick is the noise, unless its effect is plainly far larger.
-    sizes = [
-        max(np.sqrt(spread[each.window].mean()), np.abs(pilot.parts[name]).max() / unit / 5)
+    effects = [
+        each.sized(float(np.sqrt(spread[each.window].mean())), float(np.abs(pilot.parts[name]).max() / unit), sales)
         for name, each in _keys(campaigns).items()
     ]
     peaks = freak & series.on & (y > pilot.fitted)
@@ -138,12 +177,14 @@ def build(series: Series, spec: Spec) -> Model:
         seen=baseline.observations(observed, spread),
         target=np.where(observed, (y - centre) / unit, 0),
         regressions=tuple(regressions),
-        effects=tuple(replace(each, size=float(size)) for each, size in zip(campaigns, sizes, strict=True)),
+        effects=tuple(effects),
+        measurements=tuple(_measurement(series, each, effects, unit, spec.log) for each in series.experiments),
         centre=centre,
         unit=unit,
         set_aside=freak & ~peaks,
         peaks=peaks,
         rough_ratio=pilot.ratio,
+        calm=_TRACKED_CALM * is_tracked,
     )
 
 
@@ -161,11 +202,25 @@ def _modelled(series: Series, spec: Spec) -> np.ndarray:
     return np.log(whole) if spec.log else whole
 
 
-def _campaigns(series: Series, spec: Spec) -> list[Campaign]:
-    return [campaign(series, name, shape=spec.shape, carryover=spec.carryover) for name in series.exposure]
+def _campaigns(series: Series, spec: Spec) -> list[Effect]:
+    kinds: dict[bool, Callable[..., Effect]] = {True: channel, False: campaign}
+    return [
+        kinds[name in series.channels](series, name, shape=spec.shape, carryover=spec.carryover)
+        for name in series.exposure
+    ]
 
 
-def _keys(campaigns: list[Campaign]) -> dict[str, Campaign]:
+def _measurement(series: Series, test: Experiment, effects: list[Effect], unit: float, log: bool) -> Measurement:
+    at = list(series.exposure).index(test.channel)
+    weights, value, sd = test.cover / (test.cover.sum() if series.is_rate else 1), test.lift, test.sd
+    if log:  # A lift that is a share s of the sales is an effect of -log(1 - s).
+        weights = weights * filled(series.sales) / series.trading.clip(1e-9)
+        sales = weights.sum()
+        weights, value, sd = weights / sales, -np.log1p(-value / sales), sd / (sales - value)
+    return Measurement(at, weights[effects[at].window] * unit / sd, value / sd)
+
+
+def _keys(campaigns: list[Effect]) -> dict[str, Effect]:
     return {f"campaign {each.name}": each for each in campaigns}
 
 
@@ -187,7 +242,7 @@ def _calendar(
 
 
 def _rough_terms(
-    series: Series, spec: Spec, campaigns: list[Campaign], growth: Growth | None = None
+    series: Series, spec: Spec, campaigns: list[Effect], growth: Growth | None = None
 ) -> dict[str, np.ndarray]:
     """The first look has no priors, so it takes only as many columns as the data can bear."""
     yardstick, periods = _unsized(series), int(series.observed.sum())
@@ -195,13 +250,14 @@ def _rough_terms(
     if "yearly" not in spec.cycles:
         regressions += events.month_lengths(series, np.ones(len(series.sales)), yardstick)
     terms = {each.name: each.columns for each in regressions}
-    terms |= {each.name: each.columns[:, : 1 + min(periods // 8, 30)] for each in controls(series.controls, yardstick)}
+    for each in controls(series.all_controls(spec.log), yardstick):
+        terms[each.name] = each.columns[:, : 1 + min(periods // 8, 30)]
     width = 3 if periods >= 24 * len(campaigns) else 1
     return terms | {name: each.rough_columns(len(series.sales))[:, :width] for name, each in _keys(campaigns).items()}
 
 
 def _growth(
-    series: Series, spec: Spec, campaigns: list[Campaign], y: np.ndarray, observed: np.ndarray, pilot: Pilot
+    series: Series, spec: Spec, campaigns: list[Effect], y: np.ndarray, observed: np.ndarray, pilot: Pilot
 ) -> tuple[Growth | None, Pilot]:
     """Let cycles and holidays grow with the level, if that fits better than a fixed size. Logs need no such thing."""
     without_campaigns = pilot.fitted - sum(pilot.parts[name] for name in _keys(campaigns))

@@ -29,9 +29,11 @@ def refuse_unidentified(series: Series, calendar: Mapping[str, np.ndarray]) -> N
         controls = {
             name: control for (name, control), is_alike in zip(controls.items(), alike, strict=True) if is_alike
         }
-    terms = {name: term[observed] for name, term in {**calendar, **controls, **campaigns}.items()}
-    if found := first_dependent(terms, campaigns):
-        raise InputError(
-            f"{found[0]!r} is the same as, or follows exactly from, {quoted(found[1])}, so their effects cannot be "
-            "told apart. Leave one out."
-        )
+    # Channels that move together share their joint lift by their priors, and a check says so.
+    others = {**calendar, **controls, **{f"campaign {name}": series.exposure[name] for name in series.campaigns}}
+    for channel in [{f"campaign {name}": series.exposure[name]} for name in series.channels] or [{}]:
+        if found := first_dependent({name: term[observed] for name, term in (others | channel).items()}, campaigns):
+            raise InputError(
+                f"{found[0]!r} is the same as, or follows exactly from, {quoted(found[1])}, so their effects cannot "
+                "be told apart. Leave one out."
+            )

@@ -18,7 +18,7 @@ def freak_periods(series: Series, y: np.ndarray, terms: Mapping[str, np.ndarray]
     The worst go first, since each bends the fit around it. An effect may rightly jump where a campaign starts or
     stops, so the periods there stay, except a peak while one runs.
     """
-    observed, exposure = series.observed, np.column_stack(list(series.exposure.values()))
+    observed, exposure = series.observed, np.column_stack([np.zeros(len(y)), *series.exposure.values()])
     jumps = (np.abs(np.diff(exposure, axis=0, prepend=0)) > exposure.max(axis=0) / 4).any(axis=1)
     edges, on = jumps | np.append(jumps[1:], False), series.on
     freak, pilot = np.zeros(len(y), bool), first_look(y, terms, observed)

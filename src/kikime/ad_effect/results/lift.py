@@ -1,7 +1,7 @@
 """The fitted study: its answer in words, tables and plots."""
 
-import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,34 +9,39 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from kikime.ad_effect.data.future import QUARTER, Future
 from kikime.ad_effect.data.series import Series
 from kikime.ad_effect.inference import breakdown
 from kikime.ad_effect.model.design import Spec
+from kikime.ad_effect.results import mix
+from kikime.ad_effect.results.allocation import USUAL_BOUNDS, Allocation, Bounds, allocate
+from kikime.ad_effect.results.forecast import Holdout, forecast, history, hold_out
+from kikime.ad_effect.results.payback import Cost, payback, require_amounts, require_margin
 from kikime.ad_effect.results.placebo import Placebo, run_placebos
 from kikime.ad_effect.results.wording import Wording, after_effect
 from kikime.core.checks import Check
-from kikime.core.errors import InputError, Option, require_choice
+from kikime.core.errors import InputError, Option, chosen, require_choice, require_whole
 from kikime.core.posterior import interval
-from kikime.core.result import BayesianStudy
+from kikime.core.result import BayesianStudy, Result
 from kikime.core.text import count, listed
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
     from matplotlib.figure import Figure
 
-type Cost = float | Mapping[str, float]
-
 _TRIALS = 8
+_NOT_SAVED = "This saved result has no {}. Fit its data again to get that."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AdEffect(BayesianStudy):
     """What the campaigns added to sales. `posterior` holds the draws of each summary row, chain after chain.
 
-    `caveats` follow the answer in the headline. If it is `judged_by_placebo`, the placebos run when `trust` or
-    `diagnostics()` first needs their verdict.
+    `caveats` follow the answer in the headline. If it is `judged_by_placebo`, the placebos, and a forecast of held-out
+    periods for a media mix, run when `trust` or `diagnostics()` first needs their verdict.
     """
 
     series: Series
+    future: Future | None
     spec: Spec
     posterior: dict[str, np.ndarray]
     by_period: pd.DataFrame
@@ -84,7 +89,7 @@ class AdEffect(BayesianStudy):
         require_choice("by", by, breakdown.KINDS)
         table = self.breakdown
         if table.empty:
-            raise InputError("This saved result has no lift by flight or month. Fit its data again to get that.")
+            raise InputError(_NOT_SAVED.format("lift by flight or month"))
         if by not in set(table["by"]):
             raise InputError(f"Lift by {by} needs dates. Name the date column with ", Option("date"), ".")
         parts = table[table["by"] == by].drop(columns="by").rename(columns={"part": by}).reset_index(drop=True)
@@ -96,47 +101,73 @@ class AdEffect(BayesianStudy):
         is_fitted = any(name.startswith("borrowed[") for name in self.samples)
         return self._wording.after_effects() if is_fitted else ()
 
-    def payback(self, cost: Cost, margin: float) -> pd.DataFrame:
-        """Whether the margin on the added sales covers the cost, given in total or as {campaign: cost}.
+    def payback(self, cost: Cost | None = None, margin: float | None = None) -> pd.DataFrame:
+        """Whether the margin on the added sales covers the cost: a total, {campaign: cost}, or else the spend columns.
 
         `return` is margin * lift / cost, so 1 is breaking even; `lower` and `upper` are its 95% interval.
         """
-        if self.series.is_rate:
-            raise InputError(
-                f"{self.series.sales_name!r} is a rate, which has no margin. Fit the sales to get a payback."
-            )
-        if not isinstance(margin, numbers.Real) or not 0 < margin <= 1:
-            raise InputError(
-                f"margin is the share of sales that you keep, between 0 and 1 (30% is 0.3), not {margin!r}."
-            )
-        rows = {}
-        for name, (spent, lift) in self._costs(cost).items():
-            if not isinstance(spent, numbers.Real) or not 0 < spent < np.inf:
-                raise InputError(f"cost must be a number above zero, not {spent!r}.")
-            returns = margin * lift / spent
-            rows[name] = {
-                "cost": spent,
-                "profit": margin * lift.mean() - spent,
-                **dict(zip(["return", "lower", "upper"], [returns.mean(), *interval(returns)], strict=True)),
-                "probability_break_even": np.mean(returns >= 1),
-            }
-        return pd.DataFrame.from_dict(rows, orient="index")
+        return payback(self.series, self.samples, cost, margin)
 
-    def _costs(self, cost: Cost) -> dict[str, tuple[Any, np.ndarray]]:
-        if not isinstance(cost, Mapping):
-            return {"total": (cost, self.samples["lift"])}
-        for name in cost:
-            require_choice("A campaign in cost", name, self.series.exposure)
-        each = {name: (spent, self.samples[f"lift[{name}]"]) for name, spent in cost.items()}
-        if len(each) == len(self.series.exposure) and all(isinstance(spent, numbers.Real) for spent in cost.values()):
-            each.setdefault("total", (sum(cost.values()), self.samples["lift"]))
-        return each
+    @cached_property
+    def _curves(self) -> dict[str, mix.Curve]:
+        if not self.series.channels:
+            raise InputError("This fit has no channel. Give columns of spend that varies as ", Option("campaigns"), ".")
+        return {name: mix.curve(self.series, self.samples, name, self.spec.log) for name in self.series.channels}
+
+    def returns(self, margin: float | None = None) -> pd.DataFrame:
+        """For each channel: spend, lift, share of sales, `return` on its spend, and `marginal` return on the next unit.
+
+        Returns are in sales, or with a `margin` in profit, so that 1 is breaking even. Intervals are 95%.
+        """
+        require_amounts(self.series)
+        require_margin(margin := 1 if margin is None else margin)
+        return mix.returns(self.series, self.samples, self._curves, margin)
+
+    def response(self, channel: str) -> pd.DataFrame:
+        """A channel's spend in a mean period against the sales that it adds, with a 95% band."""
+        return mix.response(chosen("channel", channel, self._curves))
+
+    def allocate(
+        self, budget: float | None = None, periods: int | None = None, bounds: Bounds = USUAL_BOUNDS
+    ) -> Allocation:
+        """The best split of a `budget` for some `periods`: by default, a quarter at the last year's pace.
+
+        `bounds` is how far each channel may move from the present split. As a mapping, it may hold (least, most).
+        """
+        require_amounts(self.series)
+        timeline = self.series.timeline
+        require_whole("periods", periods := timeline.periods_in(QUARTER) if periods is None else periods, 1, 10_000)
+        return allocate(self._curves, budget, periods, bounds, timeline.unit)
+
+    def forecast(self, plan: Any = None) -> pd.DataFrame:
+        """Sales in each period of a plan, with 95% intervals.
+
+        A plan is a file or a table with a column for each channel, or {channel: spend in each period}. By default it
+        is the rows at the end of the data that have spend and no sales; failing that, the last quarter's spend again.
+        """
+        if self.future is None:
+            raise InputError(_NOT_SAVED.format("calendar for a forecast"))
+        return forecast(self.series, self.spec, self.future, plan, self.seed)
+
+    def holdout(self, periods: int | None = None) -> Holdout:
+        """How a forecast of the last periods, by default a quarter, does when their sales are held out."""
+        return self._usual_holdout if periods is None else self._hold_out(periods)
+
+    @cached_property
+    def _usual_holdout(self) -> Holdout:
+        return self._hold_out(None)
+
+    def _hold_out(self, periods: int | None) -> Holdout:
+        lifts = {name: each.to_numpy() for name, each in self._lift_by_period().items()}
+        return hold_out(self.series, self.spec, lifts, periods, self.seed)
+
+    def _lift_by_period(self) -> pd.DataFrame:
+        table = self.by_period
+        return pd.DataFrame({name: table.get(f"lift[{name}]", table["lift"]) for name in self.series.exposure})
 
     def placebo(self, length: int | None = None, trials: int = _TRIALS) -> Placebo:
         """Refit pretend campaigns where none ran: like the real ones, or one flight of `length` periods."""
-        if length is None and trials == _TRIALS and isinstance(self._usual_placebo, Placebo):
-            return self._usual_placebo
-        return self._run_placebos(length, trials)
+        return self._usual_placebo if length is None and trials == _TRIALS else self._run_placebos(length, trials)
 
     def _run_placebos(self, length: int | None, trials: int) -> Placebo:
         real = (float(self.samples["lift"].mean()), *map(float, interval(self.samples["lift"])))
@@ -144,29 +175,60 @@ class AdEffect(BayesianStudy):
         return run_placebos(self.series, self.spec, lift, real, length=length, trials=trials, seed=self.seed)
 
     @cached_property
-    def _usual_placebo(self) -> Placebo | None:
-        try:
-            return self._run_placebos(None, _TRIALS)
-        except InputError:
-            return None
+    def _usual_placebo(self) -> Placebo:
+        return self._run_placebos(None, _TRIALS)
+
+    @cached_property
+    def _refit_checks(self) -> tuple[Check, ...]:
+        refits: list[Callable[[], Result]] = [self.placebo, *[self.holdout] * self.series.is_mix]
+        checks: list[Check] = []
+        for refit in refits if self.judged_by_placebo and self.reliable else ():
+            with suppress(InputError):  # The data has no room for it.
+                checks += refit().checks
+        return tuple(checks)
 
     def _every_check(self) -> tuple[Check, ...]:
-        placebo = self._usual_placebo if self.judged_by_placebo and self.reliable else None
-        return self.checks + (placebo.checks if placebo else ())
+        return self.checks + self._refit_checks
 
-    def plot(self, kind: str = "overview") -> "Figure":
-        """One of "overview", "data", "level", "effect", "zoom", "fit", "cumulative" or "trace"."""
-        from kikime.ad_effect.results import plots  # Slow to import.
+    def plot(self, kind: str = "overview", forecast: pd.DataFrame | None = None) -> "Figure":
+        """One of "overview", "data", "level", "effect", "zoom", "fit", "cumulative", "regions" or "trace".
 
-        require_choice("kind", kind, [*plots.OVER_TIME, "trace"])
-        if kind == "trace":
-            return plots.trace(pd.DataFrame(self.samples))
-        series = self.series
-        periods = self.by_period.assign(**{f"true_{name}": values for name, values in series.truth.items()})
-        return plots.OVER_TIME[kind](plots.Periods(periods, series.sales_name, series.timeline.unit, series.is_rate))
+        Or "split", "returns", "response", or "forecast", which draws the table of a `forecast` or else the default one.
+        """
+        from kikime.ad_effect.results import mix_plots, plots  # Slow to import.
+
+        require_choice("kind", kind, [*plots.OVER_TIME, "trace", "split", "returns", "response", "forecast"])
+        series, table, unit = self.series, self.by_period, self.series.timeline.unit
+        if kind == "overview":
+            kind = (
+                "returns"
+                if len(series.channels) > 1 and not series.is_rate
+                else "regions"
+                if series.untreated
+                else kind
+            )
+        match kind:
+            case "trace":
+                return plots.trace(pd.DataFrame(self.samples))
+            case "returns":
+                return mix_plots.returns(self.returns())
+            case "response":
+                return mix_plots.response({name: self.response(name) for name in self._curves}, unit)
+            case "split":
+                parts = pd.concat([table["baseline"], self._lift_by_period()], axis=1).set_axis(series.timeline.labels)
+                sales = pd.Series(series.sales, parts.index, name=series.sales_name)
+                return mix_plots.split(parts[series.counted > 0], sales[series.counted > 0])
+            case "forecast":
+                ahead = self.forecast() if forecast is None else forecast
+                return mix_plots.forecast(history(series, len(ahead)), ahead, "The forecast")
+        table = table.assign(**{f"true_{name}": values for name, values in series.truth.items()})
+        periods = plots.Periods(table, series.sales_name, unit, series.is_rate, series.flighted, series.channels)
+        return plots.OVER_TIME[kind](periods)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {"periods": self.by_period, "campaigns": self.campaigns().rename_axis("campaign")}
+        if self.series.channels and not self.series.is_rate:
+            tables["returns"] = self.returns().rename_axis("channel")
         return tables | {f"lift_by_{by}": self._parts(by) for by in self.breakdown["by"].unique()}
 
     @property
@@ -186,19 +248,32 @@ class AdEffect(BayesianStudy):
     def scope(self) -> str:
         series, timeline = self.series, self.series.timeline
         counts = {"with no sales figure": np.isnan(series.sales).sum(), "closed": np.sum(series.trading == 0)}
-        kinds = [f"{series.on.sum():,} of them with a campaign", *(f"{n:,} {kind}" for kind, n in counts.items() if n)]
-        return f"{count(len(timeline), timeline.unit)} from {timeline.name(0)} to {timeline.name(-1)}, {listed(kinds)}."
+        kinds = [f"{series.on.sum():,} of them with a campaign"] * bool(series.flighted)
+        kinds += [f"with spend on {count(len(series.channels), 'channel')}"] * series.is_mix
+        kinds += [f"{n:,} {kind}" for kind, n in counts.items() if n]
+        if series.untreated:
+            kinds.append(f"{len(series.treated)} of {count(len(series.regions), 'region')} treated")
+        return f"{timeline.extent}, {listed(kinds)}."
 
     def _answer(self) -> str:
-        sentences = [self._wording.answer(self.still_running), *self.caveats]
-        if not self.series.controls and "yearly" not in self.spec.cycles:
+        series = self.series
+        sentences = [self._wording.answer(self.still_running), *self._wording.returns(), *self.caveats]
+        if len(series.regions) > 1 and not series.untreated:
+            sentences.append(f"All {len(series.regions)} regions are taken together, so none serves as a control.")
+        if series.flighted and not (series.controls or series.untreated or "yearly" in self.spec.cycles):
             sentences.append(
                 "With no control series and no yearly cycle, this includes whatever else happened on those dates."
             )
-        if any(exposure[self.series.observed].all() for exposure in self.series.exposure.values()):
-            sentences.append("Spend was never zero, so the sales without it are an extrapolation.")
+        tested = {each.channel for each in series.experiments}
+        if names := [
+            name for name, each in series.exposure.items() if each[series.observed].all() and name not in tested
+        ]:
+            which = "" if len(series.exposure) == 1 else f" on {listed(names)}" if len(names) <= 4 else " on several"
+            sentences.append(f"Spend{which} was never zero, so the sales without it are an extrapolation.")
         return " ".join(sentences)
 
     @property
     def decision(self) -> str:
+        with suppress(InputError):  # There are no channels to move spend between.
+            return self.allocate().with_warnings
         return self._wording.decision()

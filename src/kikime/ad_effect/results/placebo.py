@@ -15,15 +15,13 @@ from kikime.ad_effect.model.design import Spec, build
 from kikime.core.checks import check
 from kikime.core.compiled import one_blas_thread
 from kikime.core.errors import InputError, require_choice, require_whole
-from kikime.core.posterior import summarise
+from kikime.core.posterior import POWER_SDS, summarise
 from kikime.core.result import Result
 from kikime.core.text import amount, count
 from kikime.core.writing.progress import Progress
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
     from matplotlib.figure import Figure
-
-_POWER_SDS = 1.96 + 0.84  # A lift this many sds from zero clears the 95% interval four times in five.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,14 +37,16 @@ class Placebo(Result):
     def detectable(self) -> float:
         """The smallest total lift that a campaign of this length would show clearly, four times in five."""
         spread = max(self.trials["sd"].median(), np.sqrt(np.mean(self.trials["mean"] ** 2)))
-        return float(_POWER_SDS * spread)
+        return float(POWER_SDS * spread)
 
     def _answer(self) -> str:
         alarms = int(self.trials["false_alarm"].sum())
+        where = " in untreated regions" * ("regions" in self.trials)
         return (
-            f"Of {count(len(self.trials), 'pretend campaign')} of {count(self.length, self.unit)}, {alarms} showed a "
-            f"clear effect; about 1 in 20 would by chance. A campaign that long needs a lift of about "
-            f"{amount(self.detectable)} to show clearly four times in five, so a smaller one can be real and go unseen."
+            f"Of {count(len(self.trials), 'pretend campaign')} of {count(self.length, self.unit)}{where}, "
+            f"{alarms} showed a clear effect; about 1 in 20 would by chance. A campaign that long needs a lift of "
+            f"about {amount(self.detectable)} to show clearly four times in five, so a smaller one can be real and "
+            "go unseen."
         )
 
     def summary(self) -> pd.DataFrame:
@@ -64,21 +64,33 @@ class Placebo(Result):
 def run_placebos(
     series: Series, spec: Spec, lift: np.ndarray, real: tuple[float, ...], *, length: int | None, trials: int, seed: int
 ) -> Placebo:
-    """Refit by the fast method, with the real campaigns' periods hidden and their after-effects, `lift`, taken out."""
+    """Refit by the fast method: in untreated regions if there are enough, or else at other times.
+
+    For that the real campaigns' periods are hidden, and the rest of their `lift` is taken out.
+    """
     require_whole("trials", trials, 1, 200)
     if length is not None:
         require_whole("length", length, 1, len(series.sales))
-    free = replace(series, sales=np.where(series.on, np.nan, series.sales - lift), truth={})
+    elif not series.on.any():
+        raise InputError("The channels are seldom off, so there is no flight for a placebo to copy. Give it a length.")
     rows, rng, unit = [], np.random.default_rng(seed), series.timeline.unit
+    if in_regions := length is None and len(series.untreated) >= 4:
+        cases = [(other, series.on) for other in _pretend_regions(series, trials)]
+    else:
+        free = replace(series, sales=np.where(series.on, np.nan, series.sales - lift))
+        cases = [(free, on) for on in _pretend_campaigns(series, length, trials, rng)]
     with one_blas_thread(), Progress("Placebos", "fits") as progress:
-        for on in _pretend_campaigns(series, length, trials, rng):
+        for other, on in cases:
             try:
-                draws = _pretend_lift(free, spec, on, seed)
+                draws = pretend_lift(other, spec, on, seed)
             except InputError:
                 continue  # These dates are a gap or an event.
             first, last = np.flatnonzero(on)[[0, -1]].tolist()
-            dates = {"start": series.timeline.name(first), "end": series.timeline.name(last)}
-            rows.append(dates | summarise({"lift": draws}, 0.95).iloc[0].to_dict())
+            place = {"start": series.timeline.name(first), "end": series.timeline.name(last)}
+            if in_regions:
+                place["regions"] = ", ".join(other.treated)
+                draws = draws * _size(series.sales) / _size(other.sales)
+            rows.append(place | summarise({"lift": draws}, 0.95).iloc[0].to_dict())
             length = int(on.sum())
             progress.advance(1)
     if not rows or length is None:
@@ -90,8 +102,22 @@ def run_placebos(
         "for what else moves sales."
     )
     checks = (check("false alarms", share, ok=share <= 0.25 or alarms < 2, advice=advice),)
-    notes = (f"Fitted {count(len(table), 'pretend campaign')} by the fast method; they may overlap each other.",)
+    how = "their lifts are scaled to the size of the treated regions" if in_regions else "they may overlap each other"
+    notes = (f"Fitted {count(len(table), 'pretend campaign')} by the fast method; {how}.",)
     return Placebo(trials=table, real=real, length=length, unit=unit, checks=checks, notes=notes)
+
+
+def _size(sales: np.ndarray) -> float:
+    return float(np.nanmean(np.abs(sales))) or 1.0
+
+
+def _pretend_regions(series: Series, trials: int) -> list[Series]:
+    """Groups of untreated regions that are like the treated ones in size and, as far as can be, in number."""
+    names, usual = series.untreated, np.mean([_size(series.regions[name]) for name in series.treated])
+    alike = sorted(names, key=lambda name: abs(np.log(_size(series.regions[name]) / usual)))
+    trials = min(trials, len(names))
+    group = min(len(series.treated), len(names) // trials)
+    return [series.treating(alike[at : group * trials : trials], names) for at in range(trials)]
 
 
 def _pretend_campaigns(
@@ -103,7 +129,7 @@ def _pretend_campaigns(
     Several flights keep their lengths, and are scattered between the real ones.
     """
     on, last = series.on, int(np.flatnonzero(series.observed)[-1]) + 1
-    flights, unit = series.flights(on), series.timeline.unit
+    flights, unit = series.flights(on) if on.any() else np.array([[last, last]]), series.timeline.unit
     if length is None and len(flights) > 1:
         yield from (_scattered(np.diff(flights)[:, 0], ~on & (series.counted > 0), rng) for _ in range(trials))
         return
@@ -137,17 +163,9 @@ def _scattered(lengths: np.ndarray, free: np.ndarray, rng: np.random.Generator) 
     return on
 
 
-def _pretend_lift(free: Series, spec: Spec, on: np.ndarray, seed: int) -> np.ndarray:
-    periods = len(on)
-    series = replace(
-        free,
-        timeline=free.timeline.head(periods),
-        sales=free.sales[:periods],
-        trading=free.trading[:periods],
-        exposure={"placebo": on.astype(float)},
-        controls={name: values[:periods] for name, values in free.controls.items()},
-        calendar={name: values[:periods] for name, values in free.calendar.items()},
-    )
+def pretend_lift(free: Series, spec: Spec, on: np.ndarray, seed: int) -> np.ndarray:
+    """Draws of the lift of one campaign that is `on`, from as many periods as that has."""
+    series = replace(free.head(len(on)), exposure={"placebo": on.astype(float)}, channels=())
     seen = series.sales[series.observed]
     if len(seen) < LEAST_PERIODS or np.ptp(seen) == 0 or (spec.log and seen.min() <= 0):
         raise InputError("There are too few sales.")

@@ -21,6 +21,8 @@ class Periods(NamedTuple):
     sales_name: str
     unit: str
     is_rate: bool
+    shaded: list[str]
+    channels: tuple[str, ...]
 
     @property
     def exposure(self) -> dict[str, np.ndarray]:
@@ -47,6 +49,7 @@ def _panel(axes: Axes, periods: Periods, title: str, part: slice, only: str | No
     edges = np.append(x, x[-1] + (x[-1] - x[-2])).astype("datetime64[h]" if x.dtype.kind == "M" else float)
     edges = edges - (edges[1] - edges[0]) / 2
     exposures = {name: exposure for name, exposure in periods.exposure.items() if only in (None, name)}
+    exposures = {name: exposure for name, exposure in exposures.items() if name in periods.shaded}
     if len(exposures) > len(SERIES):
         exposures = {"Any campaign": np.any(list(exposures.values()), axis=0)}
     for position, (name, exposure) in enumerate(exposures.items()):
@@ -107,11 +110,34 @@ def overview(figure: Figure, periods: Periods) -> None:
 
 
 @chart
+def regions(figure: Figure, periods: Periods) -> None:
+    """The treated regions against what the others lead one to expect, before the test and in it."""
+    figure.set_size_inches(8, 4.4)
+    top, bottom = figure.subplots(2, sharex=True)
+    _against_sales(top, periods, "The treated regions, and what the others predict", "baseline")
+    _panel(bottom, periods, "The gap between them", _ALL)
+    x, rows = _open(periods, _ALL)
+    bottom.axhline(0, color="black", linewidth=0.6)
+    bottom.plot(x, rows["sales"] - rows["baseline"], color=DATA, linewidth=0.9)
+    legend_below(figure)
+
+
+@chart
 def data(figure: Figure, periods: Periods) -> None:
-    """Sales, with the campaigns shaded."""
-    axes = figure.subplots()
-    _panel(axes, periods, "Sales and campaigns", _ALL)
+    """Sales, with the campaigns shaded, and the channels' spend below."""
+    axes, *below = figure.subplots(1 + bool(periods.channels), sharex=True, squeeze=False).ravel()
+    _panel(axes, periods, "Sales and campaigns" if periods.shaded else "Sales", _ALL)
     _sales(axes, periods, _ALL)
+    for axes in below:
+        figure.set_size_inches(8, 5)
+        spend = pd.DataFrame({name: periods.exposure[name] for name in periods.channels})
+        spend = plotting.largest_columns(spend, len(SERIES))
+        names = [label(name, 16) for name in spend]
+        axes.stackplot(
+            periods.table.iloc[:, 0], *spend.to_numpy().T, labels=names, colors=SERIES, step="mid", linewidth=0
+        )
+        axes.set_title(f"Spend in each {periods.unit}")
+        plotting.thousands(axes.yaxis)
     legend_below(figure)
 
 
@@ -146,6 +172,14 @@ def zoom(figure: Figure, periods: Periods) -> None:
     for axes, name in zip(figure.subplots(len(names), sharex=True, squeeze=False).ravel(), names, strict=True):
         title = f"Added by {label(name)} in each {periods.unit}"
         _lift(axes, periods, title, f"lift[{name}]" if len(names) > 1 else "lift", _near_campaigns(periods), name)
+        if name in periods.channels:
+            x, rows = _open(periods, _near_campaigns(periods))
+            behind, spend = axes.twinx(), rows[f"exposure[{name}]"]
+            behind.fill_between(x, spend, step="mid", color=SERIES[0], alpha=0.35, linewidth=0, label="Spend (right)")
+            behind.set(ylim=(0, 2.5 * spend.max()), yticks=[0, float(f"{spend.max():.2g}")])
+            behind.grid(visible=False)
+            plotting.thousands(behind.yaxis)
+            axes.set_ylim(bottom=0)
     legend_below(figure)
 
 
@@ -166,7 +200,8 @@ def placebo(figure: Figure, trials: pd.DataFrame, real: tuple[float, ...]) -> No
     """Pretend campaigns' lifts beside the real one's."""
     axes = figure.subplots()
     figure.set_size_inches(8, 1.5 + 0.27 * len(trials))
-    names = [*(f"Pretend, from {start}" for start in trials["start"]), "The real campaign"]
+    where = "Pretend, in " + trials["regions"] if "regions" in trials else "Pretend, from " + trials["start"]
+    names = [*where, "The real campaign"]
     mean, lower, upper = np.vstack([trials[["mean", "lower", "upper"]], real]).T
     plotting.interval_rows(axes, names, mean, lower, upper, [DATA] * len(trials) + [ESTIMATE])
     axes.set(title="Pretend campaigns should straddle zero", xlabel="Lift, with its 95% interval")
@@ -174,6 +209,7 @@ def placebo(figure: Figure, trials: pd.DataFrame, real: tuple[float, ...]) -> No
 
 OVER_TIME = {
     "overview": overview,
+    "regions": regions,
     "data": data,
     "level": level,
     "effect": effect,

@@ -1,11 +1,15 @@
 """The saved form of this study: each record's name, and the attribute that holds each of its keys."""
 
-from kikime.ad_effect.data.series import Series
+from kikime.ad_effect.data.future import Future
+from kikime.ad_effect.data.series import Experiment, Series
 from kikime.ad_effect.data.timeline import Timeline
 from kikime.ad_effect.model.design import Spec
+from kikime.ad_effect.results.allocation import Allocation
+from kikime.ad_effect.results.forecast import Holdout
 from kikime.ad_effect.results.lift import AdEffect
 from kikime.ad_effect.results.placebo import Placebo
-from kikime.core.writing.saving import BAYESIAN_KEYS, RESULT_KEYS, declare
+from kikime.ad_effect.results.planning import PlannedTest
+from kikime.core.writing.saving import BAYESIAN_KEYS, RESULT_KEYS, STUDY_KEYS, declare
 
 declare(
     "ad_effect.result",
@@ -13,6 +17,7 @@ declare(
     BAYESIAN_KEYS
     | {
         "series": "series",
+        "future": "future",
         "model": "spec",
         "draws": "posterior",
         "periods": "by_period",
@@ -34,10 +39,32 @@ declare(
         "controls": "controls",
         "calendar": "calendar",
         "truth": "truth",
+        "channels": "channels",
+        "experiments": "experiments",
+        "regions": "regions",
+        "treated": "treated",
     },
+)
+declare("ad_effect.experiment", Experiment, {"channel": "channel", "cover": "cover", "lift": "lift", "sd": "sd"})
+declare(
+    "ad_effect.future",
+    Future,
+    {"exposure": "exposure", "controls": "controls", "calendar": "calendar", "planned": "planned"},
 )
 declare("ad_effect.timeline", Timeline, {"starts": "starts", "ends": "ends", "unit": "unit", "dated": "dated"})
 declare("ad_effect.model", Spec, {"shape": "shape", "carryover": "carryover", "log": "log", "cycles": "cycles"})
 declare(
     "ad_effect.placebo", Placebo, RESULT_KEYS | {"trials": "trials", "real": "real", "length": "length", "unit": "unit"}
+)
+declare("ad_effect.holdout", Holdout, RESULT_KEYS | {"periods": "periods", "history": "history", "unit": "unit"})
+declare(
+    "ad_effect.allocation",
+    Allocation,
+    RESULT_KEYS | {"split": "split", "gains": "gains", "periods": "periods", "unit": "unit"},
+)
+declare(
+    "ad_effect.planned_test",
+    PlannedTest,
+    STUDY_KEYS
+    | {"options": "options", "treated": "treated", "sales_name": "sales_name", "unit": "unit", "scope": "extent"},
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from kikime.ad_effect.data.series import Series
 from kikime.core.posterior import interval
-from kikime.core.text import amount, chance, listed
+from kikime.core.text import amount, chance, count, listed
 
 LINGERS, BORROWED, NONE, UNCLEAR = "lingers", "borrowed", "none", "unclear"
 _SLIGHT = 0.15  # An after-effect below this share of one period's effect, or of the gross lift, counts as none.
@@ -43,7 +43,11 @@ class Wording:
     @property
     def subject(self) -> str:
         """What the sentences are about."""
-        return "the campaign" if len(self.series.exposure) == 1 else f"the {len(self.series.exposure)} campaigns"
+        series = self.series
+        kinds = {"channel": len(series.channels) * series.is_mix, "campaign": len(series.flighted)}
+        if len(series.exposure) == 1:
+            return "the spend" if series.is_mix else "the campaign"
+        return "the " + listed([count(number, kind) for kind, number in kinds.items() if number])
 
     def _figures(self, row: str) -> tuple[str, str, str]:
         """The mean and the interval's ends, rounded alike. A rate in fractions changes by percentage points."""
@@ -72,10 +76,26 @@ class Wording:
             answer += f" That is net of a swing back in later sales; the gross lift was {mean} ({low} to {high})."
         return answer
 
+    def returns(self) -> list[str]:
+        """What the channels return in sales: all of a few, or the best and the worst of many."""
+        if not self.series.channels or self.series.is_rate:
+            return []
+        draws = {
+            name: self.samples[f"lift[{name}]"] / self.series.exposure[name].sum() for name in self.series.channels
+        }
+        names, texts = sorted(draws, key=lambda name: -draws[name].mean()), {}
+        for name in names:
+            lower, upper = interval(draws[name])
+            mean, low, high = (amount(each, 10 * upper) for each in (draws[name].mean(), lower, upper))
+            texts[name] = f"{mean} on {name} ({low} to {high})"
+        if len(names) > 5:
+            return [f"Each 1 spent brought sales of between {texts[names[-1]]} and {texts[names[0]]}."]
+        return [f"Each 1 spent brought sales of {listed(list(texts.values()))}."]
+
     def after_effects(self) -> tuple[str, ...]:
         """A sentence for each campaign."""
         sentences, unit = [], self.series.timeline.unit
-        for name in self.series.exposure:
+        for name in self.series.campaigns:
             kind, odds = after_effect(self.samples, name)
             life, share = (np.median(self.samples[f"{row}[{name}]"]) for row in ("half_life", "borrowed"))
             halves = f"{life:.1f} {unit}s" if life >= 1 else f"under one {unit}"

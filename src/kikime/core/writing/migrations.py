@@ -37,8 +37,9 @@ def _from_1(record: Record) -> Record:
         values["levels"] = {group: pd.Index(table["level"]).rename(None) for group, table in values["levels"].items()}
     if name == "ad_effect.series":  # Closed days had no period.
         values |= {"trading": np.ones(len(values["sales"])), "is_rate": False}
+        values |= {"channels": (), "experiments": (), "regions": {}, "treated": ()}
     if name == "ad_effect.result":
-        values |= {"breakdown": pd.DataFrame({"by": []}), "caveats": (), "judged_by_placebo": False}
+        values |= {"breakdown": pd.DataFrame({"by": []}), "caveats": (), "judged_by_placebo": False, "future": None}
     return Record(name, values)
 
 

@@ -1,1 +1,1 @@
-"""The parts of sales beside the baseline. Each is columns, whose coefficients have normal priors around zero."""
+"""The parts of sales beside the baseline. Each is columns, whose coefficients have normal priors."""

@@ -20,6 +20,11 @@ class Component(ABC):
     def prior_sd(self, normal: np.ndarray) -> np.ndarray:
         """The prior sd of each coefficient, shaped (draw, column)."""
 
+    @property
+    def prior_mean(self) -> np.ndarray:
+        """Each coefficient's prior mean. One whose mean is above zero has a fixed sd, and may not be negative."""
+        return np.zeros(self.prior_sd(np.zeros((1, self.parameters))).size)
+
     @abstractmethod
     def rows(self, normal: np.ndarray, coefficients: np.ndarray, unit: float) -> dict[str, np.ndarray]:
         """Draws of its rows of the summary. `unit` is one standard unit, in the user's."""
@@ -59,6 +64,14 @@ class Effect(Component):
     def columns(self, normal: np.ndarray) -> np.ndarray:
         """Shaped (draw, period of the window, column)."""
 
+    @abstractmethod
+    def rough_columns(self, periods: int) -> np.ndarray:
+        """A few fixed columns over all the periods, the main one first, for a first look at the sales."""
+
+    @abstractmethod
+    def sized(self, noise: float, rough: float, sales: float) -> "Effect":
+        """With its priors set by the noise's sd, its own largest value at a first look, and the usual sales."""
+
     def added(self, normal: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """What it adds to sales, shaped (draw, period of the window)."""
         return np.einsum("dtk,dk->dt", self.columns(normal), coefficients)
@@ -87,3 +100,15 @@ class Yardstick:
         sd = seen.std() or 1.0
         shown = {name: np.array([1 / sd])} if reported else {}
         return Regression(name, ((column - seen.mean()) / sd)[:, None], np.array([self.vague]), reported=shown)
+
+
+def padded(values: np.ndarray, *shape: int) -> np.ndarray:
+    """With zeros up to this shape, as Stan has no ragged arrays."""
+    return np.pad(values, [(0, size - has) for size, has in zip(shape, values.shape, strict=True)])
+
+
+def parameter_places(free: list[bool], own: slice, left_out: np.ndarray) -> np.ndarray:
+    """Where Stan finds each of a component's parameters, counting from 1. Those that are not `free` are `left_out`."""
+    places = left_out.copy()
+    places[free] = 1 + np.arange(own.start, own.stop)
+    return places

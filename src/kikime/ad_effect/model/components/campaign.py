@@ -15,15 +15,14 @@ import numpy as np
 from scipy import linalg, special
 
 from kikime.ad_effect.data.series import Series
-from kikime.ad_effect.model.components.base import Component, Effect
+from kikime.ad_effect.model.components.base import Component, Effect, padded, parameter_places
+from kikime.ad_effect.model.components.carryover import carry_power, half_life, most_carry, tail_length
 from kikime.core.compiled import kernel
 
 SHAPES = ("flexible", "random_walk", "constant")
 BORROWS, LINGERS = 0.15, 0.6  # Prior probabilities. The rest is that of no after-effect.
 MEAN_SD, BURST_SD, STEP_SD = 10.0, 3.0, 2.0  # In units of a campaign's `size`.
 _REPAYMENT_DAYS = 8.0
-# By the days in a period: the highest carry-over, and the power of a uniform that it is multiplied by.
-_DAYS, _MOST_CARRY, _CARRY_POWER = np.log([1, 7, 30, 91]), (0.95, 0.8, 0.5, 0.3), (1.5, 3, 3, 3)
 
 
 class Parameters(NamedTuple):
@@ -69,8 +68,8 @@ class Campaign(Effect):
         """The constants of its priors, under their names in the Stan program."""
         lengths = self.flights[:, 1] - self.flights[:, 0]
         return {
-            "most_carry": _most_carry(self.days),
-            "carry_power": float(np.interp(np.log(self.days), _DAYS, _CARRY_POWER)),
+            "most_carry": most_carry(self.days),
+            "carry_power": carry_power(self.days),
             "repayment_time": _REPAYMENT_DAYS / self.days,
             # A tighter step loses coverage on hump-shaped effects. Over a long span, the walk's reach is held.
             "step_sd": STEP_SD * self.size * min(1, np.sqrt(50 / len(self.exposure))),
@@ -139,12 +138,15 @@ class Campaign(Effect):
         if self.shape == "flexible":
             rows["burst_time"] = values.burst_time
         if self.carryover:
-            half_life = np.where(values.carry > 0, np.log(0.5) / np.log(values.carry.clip(1e-300)), 0)
-            rows |= {"carryover": values.carry, "half_life": half_life, "borrowed": values.borrowed}
+            rows |= {"carryover": values.carry, "half_life": half_life(values.carry), "borrowed": values.borrowed}
         return {f"{row}[{self.name}]": draws for row, draws in rows.items()}
 
+    def sized(self, noise: float, rough: float, sales: float) -> "Campaign":
+        """Its yardstick is the noise, unless its effect is plainly far larger."""
+        return replace(self, size=max(noise, rough / 5))
+
     def rough_columns(self, periods: int) -> np.ndarray:
-        """A constant effect, a burst and a lingering one, over all the periods, for a first look at the sales."""
+        """A constant effect, a burst and a lingering one."""
         simple = replace(self, shape="flexible", carryover=True, walk=self.walk[:, :0])
         plain, lingering = simple.columns(np.array([[-0.6, 0, 0, 0], [1.2, 0, 0, 0]]))
         wanted = np.array([True, self.shape != "constant" and self.age.any(), self.carryover])
@@ -157,14 +159,8 @@ def campaign(series: Series, name: str, *, shape: str, carryover: bool) -> Campa
     exposure, timeline = series.exposure[name], series.timeline
     flights, on = series.flights(exposure > 0), np.flatnonzero(exposure)
     span = np.arange(on[0], on[-1] + 1)
-    days = (
-        float(np.mean(timeline.ends - timeline.starts))
-        if timeline.dated
-        else 365.0
-        if timeline.starts[0] > 1800
-        else 1.0
-    )
-    tail = int(np.ceil(np.log(0.006) / np.log(_most_carry(days)))) * carryover
+    days = timeline.period_days
+    tail = tail_length(days) * carryover
     # One column for every five periods follows a smooth effect as well as the whole walk does; one more for each
     # flight lets flights differ. Many campaigns share a budget.
     wanted = len(on) if shape == "random_walk" and len(on) <= 60 else min(10, 2 + len(on) // 6) + len(flights) - 1
@@ -185,10 +181,6 @@ def campaign(series: Series, name: str, *, shape: str, carryover: bool) -> Campa
         carryover=carryover,
         days=days,
     )
-
-
-def _most_carry(days: float) -> float:
-    return float(np.interp(np.log(days), _DAYS, _MOST_CARRY))
 
 
 def _principal_components(steps: np.ndarray, count: int) -> np.ndarray:
@@ -237,27 +229,25 @@ def after_effect(
 
 def stan_data(places: Iterable[tuple[Component, slice, slice]], periods: int, parameters: int) -> dict[str, Any]:
     """The campaigns' part of the Stan program's data, from the model's `places`."""
-    found = [(each, own, columns) for each, own, columns in places if isinstance(each, Campaign)]
-    widest, entries = max(1, *(each.walk.shape[1] for each, _, _ in found)), []
-    for each, own, columns in found:
-        own_parameters, padding = parameters + np.array([2, 1, 1, 1]), (0, periods - len(each.exposure))
-        own_parameters[each.free] = 1 + np.arange(own.start, own.stop)
-        priors = dict(each.priors)
-        entries.append(
-            {
-                "first": each.window.start + 1,
-                "span": len(each.exposure),
-                "reach": each.window.stop - each.window.start,
-                "first_coefficient": columns.start + 1,
-                "width": columns.stop - columns.start,
-                "walk_width": each.walk.shape[1],
-                "own_parameters": own_parameters,
-                "exposure": np.pad(each.exposure, padding),
-                "age": np.pad(each.age, padding),
-                "walk": np.pad(each.walk, [padding, (0, widest - each.walk.shape[1])]),
-                "flights": [priors.pop(f"flight_{name}") for name in ("length", "spacing", "count")],
-                **priors,
-            }
-        )
-    stacked = {name: np.array([entry[name] for entry in entries]) for name in entries[0]}
-    return {"C": len(found), "W": widest, "borrows": BORROWS, "lingers": LINGERS, **stacked}
+    found = [(each, own) for each, own, _ in places if isinstance(each, Campaign)]
+    campaigns = [each for each, _ in found]
+    widest = max([1, *(each.walk.shape[1] for each in campaigns)])
+    # The first parameter that a shape leaves out stands for no after-effect.
+    left_out = parameters + np.array([2, 1, 1, 1])
+    return {
+        "C": len(found),
+        "W": widest,
+        "borrows": BORROWS,
+        "lingers": LINGERS,
+        "span": [len(each.exposure) for each in campaigns],
+        "walk_width": [each.walk.shape[1] for each in campaigns],
+        "own_parameters": [parameter_places(each.free, own, left_out) for each, own in found],
+        "exposure": [padded(each.exposure, periods) for each in campaigns],
+        "age": [padded(each.age, periods) for each in campaigns],
+        "walk": [padded(each.walk, periods, widest) for each in campaigns],
+        "flights": [[each.priors[f"flight_{name}"] for name in ("length", "spacing", "count")] for each in campaigns],
+        **{
+            name: [each.priors[name] for each in campaigns]
+            for name in ("most_carry", "carry_power", "repayment_time", "step_sd")
+        },
+    }

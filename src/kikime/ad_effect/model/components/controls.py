@@ -46,3 +46,13 @@ def controls(series: dict[str, np.ndarray], yardstick: Yardstick) -> list[Regres
             sds=dict(zip(series, sds, strict=True)),
         )
     ]
+
+
+def tracks(series: dict[str, np.ndarray], y: np.ndarray, observed: np.ndarray) -> bool:
+    """Whether five controls or more each move closely with the sales."""
+    if len(series) < 5:
+        return False
+    columns = np.array([y, *series.values()])[:, observed]
+    columns -= columns.mean(axis=1, keepdims=True)
+    norms = np.linalg.norm(columns, axis=1)
+    return bool(np.sum(columns[1:] @ columns[0] > 0.5 * norms[1:] * norms[0]) >= 5)

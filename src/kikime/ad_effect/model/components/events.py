@@ -31,7 +31,8 @@ def month_lengths(series: Series, level: np.ndarray, yardstick: Yardstick) -> li
 def same_dates(series: Series, yardstick: Yardstick) -> list[Regression]:
     """Smooth waves cannot follow a peak with sharp edges. So compare a campaign's dates with those of other years."""
     found = []
-    for name, exposure in series.exposure.items():
+    for name in series.flighted:
+        exposure = series.exposure[name]
         dates = _same_dates_each_year(series.timeline, exposure > 0)
         without_campaign = dates[yardstick.observed & (exposure == 0)].sum()
         if dates.mean() < 0.5 and without_campaign >= 0.4 * (exposure > 0).sum():
