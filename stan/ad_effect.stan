@@ -164,6 +164,7 @@ data {
   array[M] vector[T] spend;
   array[M] matrix[T, V] waves;
   vector[M] size_scale;
+  vector[M] size_limit;
   vector[M] periods_on;
   vector[M] most_stock_carry;
   vector[M] delay_scale;
@@ -225,6 +226,7 @@ model {
       int m = i - C;
       vector[6] own = z[channel_parameters[m]];
       real size = own[1] > inv_Phi(idle) ? size_scale[m] * (1 - own[1] / inv_Phi(idle)) ^ powers[1] : 0;
+      size = size_limit[m] * tanh(size / size_limit[m]);
       vector[reach[i]] stock = adstock(head(spend[m], reach[i]), most_stock_carry[m] * Phi(own[4]) ^ powers[2],
                                        delay_scale[m] * fdim(own[5], inv_Phi(prompt)));
       vector[reach[i]] reached = hill(stock, exp(log_half[1] + log_half[2] * own[2]), exp(log_slope[1] + log_slope[2] * own[3]));

@@ -78,6 +78,12 @@ def label(text: object, most: int = 34) -> str:
     )
 
 
+def first_of(names: str) -> str:
+    """A list like "a, b, c" as it is if that is short, and otherwise as "a and 2 more"."""
+    first, *others = names.split(", ")
+    return label(names) if len(names) <= 30 or not others else f"{label(first, 20)} and {len(others)} more"
+
+
 def largest_columns(table: pd.DataFrame, most: int) -> pd.DataFrame:
     """At most this many columns, the largest first. The rest are added up as the last."""
     table = table[table.abs().sum().sort_values(ascending=False).index]

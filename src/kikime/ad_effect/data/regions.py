@@ -60,7 +60,7 @@ def _treated(names: list[str], given: Any) -> tuple[str, ...]:
 
 def _on_regions(regions: int, treated: tuple[str, ...]) -> str:
     if len(treated) == regions:
-        return f"Took all {count(regions, 'region')} together."
+        return f"Found {count(regions, 'region')}, and none was named as treated."
     return f"Treated: {quoted(treated, 10)}. The other {count(regions - len(treated), 'region')} serve as controls."
 
 

@@ -17,7 +17,7 @@ _BATCH_VALUES, _BATCH_SWEEPS = 4_000_000, 250  # Proposals' columns are built in
 _SEARCH_SWEEPS, _MOST_SEARCHES = 36, 12
 _WARM_UP, _SHORT_WARM_UP, _MOST_WARM_UPS = 50, 20, 4
 _LEAST_EFFORT = 0.2  # The share of its proposals that a block considers, however well it mixes.
-_FAR_SWEEPS, _NEAR_SWEEPS = 12, 3
+_FAR_SWEEPS, _NEAR_SWEEPS = 24, 3
 _CROWDED = 500_000  # In the work of a sweep over the effects.
 
 

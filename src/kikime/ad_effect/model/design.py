@@ -168,8 +168,9 @@ def build(series: Series, spec: Spec) -> Model:
         regressions[0] = replace(regressions[0], sd=np.array([_TRACKED_DRIFT_SD]), shrunk=True)
     if "yearly" in spec.cycles and series.timeline.unit in ("day", "week"):
         regressions += events.same_dates(series, yardstick)
+    most = filled(y) / unit if np.nanmin(y) >= 0 and not spec.log else np.full(len(y), 1e3 * sales)
     effects = [
-        each.sized(float(np.sqrt(spread[each.window].mean())), float(np.abs(pilot.parts[name]).max() / unit), sales)
+        each.sized(float(np.sqrt(spread[each.window].mean())), np.abs(pilot.parts[name]).max() / unit, sales, most)
         for name, each in _keys(campaigns).items()
     ]
     peaks = freak & series.on & (y > pilot.fitted)

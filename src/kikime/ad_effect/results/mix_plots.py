@@ -100,7 +100,10 @@ def planned_test(figure: Figure, table: pd.DataFrame, unit: str) -> None:
     is_best = table["treated"] == table["treated"].iloc[0]
     bars = axes.barh(rows, table["percent"], 0.7, color=np.where(is_best, ESTIMATE, "#bdbdbd"))
     axes.bar_label(bars, [f"{each:.1f}%" for each in table["percent"]], padding=3)
-    names = [f"{label(row.treated, 30)}: " * bool(row.treated) + f"{row.length} {unit}s" for row in table.itertuples()]
+    names = [
+        f"{plotting.first_of(row.treated)}: " * bool(row.treated) + f"{row.length} {unit}s"
+        for row in table.itertuples()
+    ]
     axes.set_yticks(rows, names)
     axes.set(
         title="The smallest lift that would show", xlabel="Per cent of sales in the test", ylim=(len(rows) - 0.4, -0.6)

@@ -200,7 +200,9 @@ def placebo(figure: Figure, trials: pd.DataFrame, real: tuple[float, ...]) -> No
     """Pretend campaigns' lifts beside the real one's."""
     axes = figure.subplots()
     figure.set_size_inches(8, 1.5 + 0.27 * len(trials))
-    where = "Pretend, in " + trials["regions"] if "regions" in trials else "Pretend, from " + trials["start"]
+    where = (
+        "In " + trials["regions"].map(plotting.first_of) if "regions" in trials else "Pretend, from " + trials["start"]
+    )
     names = [*where, "The real campaign"]
     mean, lower, upper = np.vstack([trials[["mean", "lower", "upper"]], real]).T
     plotting.interval_rows(axes, names, mean, lower, upper, [DATA] * len(trials) + [ESTIMATE])

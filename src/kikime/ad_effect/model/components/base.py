@@ -69,8 +69,11 @@ class Effect(Component):
         """A few fixed columns over all the periods, the main one first, for a first look at the sales."""
 
     @abstractmethod
-    def sized(self, noise: float, rough: float, sales: float) -> "Effect":
-        """With its priors set by the noise's sd, its own largest value at a first look, and the usual sales."""
+    def sized(self, noise: float, rough: float, sales: float, most: np.ndarray) -> "Effect":
+        """With its priors set by the noise's sd, its own largest value at a first look, and the usual sales.
+
+        `most` is the most that anything can have added in each period.
+        """
 
     def added(self, normal: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """What it adds to sales, shaped (draw, period of the window)."""

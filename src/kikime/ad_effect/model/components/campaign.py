@@ -141,7 +141,7 @@ class Campaign(Effect):
             rows |= {"carryover": values.carry, "half_life": half_life(values.carry), "borrowed": values.borrowed}
         return {f"{row}[{self.name}]": draws for row, draws in rows.items()}
 
-    def sized(self, noise: float, rough: float, sales: float) -> "Campaign":
+    def sized(self, noise: float, rough: float, sales: float, most: np.ndarray) -> "Campaign":
         """Its yardstick is the noise, unless its effect is plainly far larger."""
         return replace(self, size=max(noise, rough / 5))
 

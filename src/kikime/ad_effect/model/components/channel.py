@@ -22,12 +22,13 @@ from kikime.ad_effect.model.components.carryover import half_life, most_carry, t
 from kikime.core.compiled import kernel
 
 IDLE, PROMPT = 0.15, 0.7  # The prior probabilities of a size of zero, and of no delay.
-SHARE = 0.4  # The scale of the size's prior, for all channels together, as a share of sales.
+SHARE = 0.17  # The scale of the size's prior, for all channels together, as a share of sales.
 SIZE_POWER = 2  # Spreads the size over orders of magnitude. A flatter prior would favour saturated curves.
 COEFFICIENT_SD, DRIFT_SD = 0.2, 0.15
-LOG_HALF, LOG_SLOPE = (0.3, 0.7), (0.15, 0.35)  # The mean and the sd of the logs; half-saturation is over usual spend.
+LOG_HALF, LOG_SLOPE = (0.3, 0.7), (0.17, 0.35)  # The mean and the sd of the logs; half-saturation is over usual spend.
 CARRY_POWER = 1.5
-_MOST_WAVES = 4
+_LEAST_ON = 0.4  # A channel that runs in flights does more in each of its periods, up to this point.
+_MOST_WAVES = 3
 
 
 class Parameters(NamedTuple):
@@ -65,8 +66,8 @@ def adstock(spend: np.ndarray, carry: np.ndarray, delay: np.ndarray) -> np.ndarr
 class Channel(Effect):
     """Arrays cover its window. `spend` is over the `usual` spend of a period in which it runs.
 
-    `weights` average over the periods up to the last known sales, which are its first `known`. `waves` (period, column)
-    are the principal components of a random walk about its mean.
+    The first `known` periods end with the last known sales. `waves` (period, column) are the principal components of a
+    random walk about its mean. `share` is its part of the size that the prior gives all channels.
     """
 
     name: str
@@ -79,6 +80,7 @@ class Channel(Effect):
     days: float
     share: float
     scale: float = 1.0
+    limit: float = 1.0
 
     @property
     def free(self) -> list[bool]:
@@ -94,6 +96,7 @@ class Channel(Effect):
         """The constants of its priors, under their names in the Stan program."""
         return {
             "size_scale": self.scale,
+            "size_limit": self.limit,
             "periods_on": float(np.count_nonzero(self.spend[: self.known])),
             "most_stock_carry": most_carry(self.days) * self.carryover,
             "delay_scale": 3 / np.sqrt(self.days) * self.carryover,
@@ -103,8 +106,9 @@ class Channel(Effect):
         """The priors."""
         z, priors = np.zeros((6, len(normal))), self.priors
         z[self.free] = normal.T
+        size = self.scale * (1 - z[0] / special.ndtri(IDLE)).clip(0) ** SIZE_POWER
         return Parameters(
-            size=priors["size_scale"] * (1 - z[0] / special.ndtri(IDLE)).clip(0) ** SIZE_POWER,
+            size=self.limit * np.tanh(size / self.limit),
             half=np.exp(LOG_HALF[0] + LOG_HALF[1] * z[1]),
             slope=np.exp(LOG_SLOPE[0] + LOG_SLOPE[1] * z[2]),
             carry=priors["most_stock_carry"] * special.ndtr(z[3]) ** CARRY_POWER,
@@ -149,9 +153,10 @@ class Channel(Effect):
             rows |= {"carryover": values.carry, "half_life": half_life(values.carry), "delay": values.delay}
         return {f"{row}[{self.name}]": draws for row, draws in rows.items()}
 
-    def sized(self, noise: float, rough: float, sales: float) -> "Channel":
+    def sized(self, noise: float, rough: float, sales: float, most: np.ndarray) -> "Channel":
         """Its yardstick is its share of the sales, unless it plainly does more, as when a launch multiplies them."""
-        return replace(self, scale=max(SHARE * self.share * sales, rough / 10))
+        limit = np.sum(most[self.window][: self.known]) / self.priors["periods_on"]
+        return replace(self, scale=max(SHARE * self.share * sales, rough / 10), limit=float(limit))
 
     def rough_columns(self, periods: int) -> np.ndarray:
         """A middling curve; then one that lingers, or else saturates early; then a straight line."""
@@ -182,7 +187,7 @@ def channel(series: Series, name: str, *, shape: str, carryover: bool) -> Channe
         waves=waves - np.average(waves[:known], axis=0, weights=past),
         carryover=carryover,
         days=days,
-        share=1 / count,
+        share=1 / count / max(np.count_nonzero(past) / series.known, _LEAST_ON),
     )
 
 
@@ -194,7 +199,7 @@ def earlier_spend(series: Series, sales: float) -> list[Regression]:
         return []
     time = (np.arange(len(series.sales)) - first).clip(0, 2 * tail_length(days))
     columns = (most_carry(days) * np.array([0.3, 0.8])) ** time[:, None]
-    return [Regression("earlier spend", columns, np.full(2, SHARE * np.mean(running) * sales / 3))]
+    return [Regression("earlier spend", columns, np.full(2, 0.13 * np.mean(running) * sales))]
 
 
 def stan_data(places: Iterable[tuple[Component, slice, slice]], periods: int, parameters: int) -> dict[str, Any]:
@@ -216,6 +221,6 @@ def stan_data(places: Iterable[tuple[Component, slice, slice]], periods: int, pa
         "waves": [padded(each.waves, periods, _MOST_WAVES) for each in channels],
         **{
             name: [each.priors[name] for each in channels]
-            for name in ("size_scale", "periods_on", "most_stock_carry", "delay_scale")
+            for name in ("size_scale", "size_limit", "periods_on", "most_stock_carry", "delay_scale")
         },
     }
