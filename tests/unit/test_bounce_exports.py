@@ -2,9 +2,12 @@
 
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from kikime import InputError, bounce_rate
+from kikime.core.reading.calendars import days_off, public_holidays
 
 RULE = "# " + "-" * 40 + "\n"
 PREAMBLE = f"{RULE}# shop.test\n# Free form 1\n# 20260901-20260928\n{RULE}\n"
@@ -145,3 +148,96 @@ def test_a_cut_off_file_is_flagged(write):
 def test_wrong_exports_are_refused(write, text, message):
     with pytest.raises(InputError, match=message):
         fit(write(text))
+
+
+def counted(data, **options):
+    result = bounce_rate.fit(data, method="fast", draws=100, **options)
+    return result.cells.trials.sum(), result.cells.events.sum(), result
+
+
+def test_a_per_cent_sign_in_the_name_sets_the_scale(write):
+    rows = "\n/a,10000,0.9\n/b,20000,0.3\n/c,10000,0.5\n"
+    assert counted(write("page,impressions,CTR (%)" + rows))[:2] == (40_000, 200)
+    for header in ("page,impressions,CTR", "page,sessions,Bounce rate (%)"):
+        with pytest.raises(InputError, match=r"could be 90% or 0\.9%"):
+            counted(write(header + rows))
+
+
+@pytest.mark.parametrize("views", ["表示回数", "Views", "Impressions"])
+def test_views_are_no_sessions(write, views):
+    with pytest.raises(InputError, match="session"):
+        counted(write(f"ランディング ページ,{views},エンゲージのあったセッション数\n/,300,48\n/a,90,10\n"))
+
+
+def test_sessions_follow_from_engaged_sessions_and_their_rate(write):
+    sessions, bounces, result = counted(
+        write("Landing page,Engaged sessions,Engagement rate\n/,48,0.48\n/a,1,0.333333\n/b,0,0\n/c,0,0\n")
+    )
+    assert (sessions, bounces) == (105, 56)
+    assert "2 rows with none engaged" in result.trust
+
+
+def response(write, dimension, **more):
+    def cells(*each):
+        return [{"value": str(value)} for value in each]
+
+    rows = [{"dimensionValues": cells(page, at), "metricValues": cells(90, 40)} for page in ("/", "/a") for at in "xyz"]
+    header = {"dimensionHeaders": [{"name": "landingPage"}, {"name": dimension}]}
+    header["metricHeaders"] = [{"name": "sessions"}, {"name": "engagedSessions"}]
+    return write(json.dumps(header | {"rows": rows} | more), "a.json")
+
+
+def test_api_responses_that_count_sessions_again_or_are_sampled(write):
+    totals = [
+        {"dimensionValues": [{"value": "RESERVED_TOTAL"}] * 2, "metricValues": [{"value": "180"}, {"value": "80"}]}
+    ]
+    for path, message in [
+        (lambda: response(write, "pageTitle"), "more than once"),
+        (lambda: response(write, "customEvent:word", totals=totals), "total is 180"),
+        (lambda: response(write, "dateRange"), "date ranges"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            counted(path())
+    sampled = {"samplingMetadatas": [{"samplesReadCount": "10", "samplingSpaceSize": "40"}]}
+    assert "sampled: GA4 read 25%" in counted(response(write, "sessionSource", metadata=sampled))[2].trust
+
+
+@pytest.mark.parametrize("name", ["ga_session_id", "session_id"])
+def test_a_session_is_a_user_and_an_id(name):
+    frame = pd.DataFrame({"user_pseudo_id": range(60), name: [1, 2, 3] * 20, "page": ["/", "/a"] * 30})
+    frame["bounced"] = frame.index % 4 == 0
+    assert counted(frame)[:2] == (60, 15)
+    with pytest.raises(InputError, match="more than once"):
+        counted(pd.concat([frame] * 3))
+
+
+def test_an_export_at_a_tools_cap_may_be_cut_off(write):
+    rows = [f"/p{at % 50},s{at // 50},{3 + at % 5},{at % 3}\n" for at in range(5000)]
+    assert "may be cut off" in counted(write("page,source,sessions,bounces\n" + "".join(rows)))[2].trust
+    assert "cut off" not in counted(write("page,source,sessions,bounces\n" + "".join(rows[1:])))[2].trust
+
+
+def test_minutes_a_visit_logs_entry_page_and_a_zone_that_is_not_used(write):
+    rows = "".join(f"/p{at % 2},{1 + at % 3},202606{1 + at % 9:02}{at % 24:02}05\n" for at in range(90))
+    result = counted(write("actionDetails_0_url,actions,dateHourMinute\n" + rows), timezone="Asia/Tokyo")[2]
+    assert (list(result.groups), result.cells.columns) == (["page"], ("holiday", "daytime"))
+    assert "The timezone was not used" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    ("country", "off", "working"),
+    [
+        ("IL", ["2025-07-04"], ["2025-07-06"]),
+        ("CN", ["2025-10-06"], ["2025-09-28"]),
+        ("GB", ["2025-04-21", "2025-08-25"], ["2025-08-26"]),
+        ("JP", ["2025-12-31", "2025-01-02", "2025-01-03"], ["2025-01-06"]),
+        (None, ["2025-07-05"], ["2025-07-04"]),
+    ],
+)
+def test_days_off(country, off, working):
+    days = np.array(off + working, "datetime64[D]")
+    assert days_off(days, country).tolist() == [True] * len(off) + [False] * len(working)
+
+
+def test_sundays_are_no_holidays_in_sweden():
+    assert public_holidays(np.arange("2025-01", "2026-01", dtype="datetime64[D]"), "SE").sum() < 20

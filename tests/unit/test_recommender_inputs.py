@@ -171,3 +171,9 @@ def test_an_items_table_as_people_write_it():
     known = shelf.log.items.set_index("id").loc["1"]
     assert (known.tags, pd.Timestamp(known.published, unit="D")) == ("a|b", pd.Timestamp("2025-12-01"))
     assert shelf.with_titles(pd.DataFrame({"item": [1, 999]})).title.notna().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["timestamp", "Date", "event_timestamp", "日時"])
+def test_the_time_column_is_found_under_its_usual_names(name):
+    views = recommender.simulate(readers=30, articles=10, reads=200)
+    assert recommender.fit(views.rename(columns={"time": name})).log.end == recommender.fit(views).log.end

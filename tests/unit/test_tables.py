@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kikime import InputError
-from kikime.core.reading import tables, values
+from kikime.core.reading import files, values
 from kikime.core.reading.tables import read_table
 from kikime.core.reading.times import times
 
@@ -40,7 +40,7 @@ def test_encodings_and_separators(write, encoding, separator, newline):
         (CLEAN.replace("春\n", "春\n\n,,\n"), "2 empty rows"),
         (CLEAN + "合計,2220,\n", "row 5, which is a total"),
         (CLEAN + ",2220,\n", "row 5, which is a total"),
-        (CLEAN + "\nSource: the till\n", "another table or note at row 6"),
+        (CLEAN + "\nSource: the till\n", "1 heading or note line"),
         (CLEAN.replace("春\n", "春\n日付,売上,note\n"), "1 repeated header"),
         (CLEAN + "\n# second\nday,users\n1,2\n", "another table"),
     ],
@@ -94,7 +94,7 @@ def test_names_match_in_any_case_and_width_and_misspelt_ones_get_a_suggestion(wr
 
 
 def test_too_many_rows(write, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_ROWS", 2)
+    monkeypatch.setattr(files, "MOST_ROWS", 2)
     with pytest.raises(InputError, match="limit is 2"):
         read_table(write(CLEAN))
 
@@ -176,11 +176,20 @@ def test_a_dataframe_loses_its_total_row_and_a_reader_called_sum_stays(write):
     assert len(read_table(write("user,item\na,x\nb,y\nsum,z\n"))) == 3
 
 
-def test_points_that_may_be_thousands_are_refused():
+@pytest.mark.parametrize("small", ["965", "0"])
+def test_points_that_may_be_thousands_are_refused(small):
     with pytest.raises(InputError, match="could be 1171"):
-        values.numbers(*column(["965", "1.171", "1.200"]))
+        values.numbers(*column([small, "1.171", "1.200"]))
 
 
 def test_a_stray_word_among_yes_and_no_is_the_one_named():
     with pytest.raises(InputError, match="row 2, holds 'maybe'"):
         values.numbers(*column(["yes", "no", "maybe"]))
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%Y-%m-%d %H:%M+09:00", "%s"])
+def test_a_long_column_of_times_is_read_in_pieces_as_it_is_whole(monkeypatch, form):
+    table, name = column(pd.date_range("2026-03-01", periods=9000, freq="5min").strftime(form))
+    whole = times(table, name).utc()
+    monkeypatch.setattr("kikime.core.reading.times._PIECE", 2000)
+    np.testing.assert_array_equal(times(table, name).utc(), whole)

@@ -1,22 +1,48 @@
 """How numerical kernels are compiled and run."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import scipy.linalg  # noqa: F401  # Loads the BLAS that Numba calls, so that the controller finds it.
-from numba import njit
+from numba import config, njit
 from threadpoolctl import ThreadpoolController
 
 # Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp"},
 }
-kernel = njit(**_OPTIONS)
-parallel_kernel = njit(**_OPTIONS, parallel=True)
+_THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code if there is a folder that may be written to."""
+    try:
+        return njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:
+        return njit(function, **_OPTIONS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(max(_THREADS - 1, 1))
+
+
+def in_threads(work: Callable[[int, int], object], tasks: int) -> None:
+    """Share tasks out by calling `work(first, last)` on each core. Numba's own threads survive no fork."""
+    threads = max(min(_THREADS, tasks), 1)
+    edges = [tasks * thread // threads for thread in range(threads + 1)]
+    others = [_pool(os.getpid()).submit(work, first, last) for first, last in pairwise(edges[1:])]
+    work(0, edges[1])
+    for other in others:
+        other.result()
 
 
 @cache

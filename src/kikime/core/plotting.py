@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from kikime.core.posterior import CHAINS
+from kikime.core.text import masked
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 ESTIMATE, TRUTH, ACCENT, DATA = "#0072B2", "#009E73", "#D55E00", "#707070"
@@ -72,7 +73,7 @@ def chart[**Tables](draw: Callable[Concatenate[Figure, Tables], None]) -> Callab
 
 def label(text: object, most: int = 34) -> str:
     """A user's text, cut in the middle to fit. Matplotlib would hide a legend entry that starts with an underscore."""
-    text = " ".join(str(text).split())
+    text = " ".join(masked(str(text)).split())
     return (" " if text.startswith("_") else "") + (
         text if len(text) <= most else f"{text[: most // 3]}…{text[-(2 * most // 3) :]}"
     )

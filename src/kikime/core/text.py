@@ -1,7 +1,15 @@
 """Numbers as a reader wants them in a sentence."""
 
 import math
+import re
 from collections.abc import Sequence
+
+_QUERY_VALUE = re.compile(r"((?:(?<=[?&#;])|(?<=%3F)|(?<=%26))[\w.\[\]%-]+=)[^&#;\s'\"]*[^&#;\s'\".,)]")
+_HARMLESS = re.compile(r"(?i)(p|id|page|paged|page_id|post|cat|category|tag|lang|hl|tab|sort|type|view)=[\w-]{1,12}")
+_E_MAIL = re.compile(r"[\w.+-]{1,64}(?:@|%40)[\w-]+(?:\.[\w-]+)+")
+_TOKEN = re.compile(
+    r"(?<=/)(\w{4})(?:[\da-f]{4}(?:-[\da-f]{4,12}){4}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}[\w.-]*)"
+)
 
 
 def count(number: int, noun: str) -> str:
@@ -28,3 +36,9 @@ def chance(probability: float) -> str:
 def listed(items: Sequence[str]) -> str:
     """As in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def masked(text: str) -> str:
+    """Without what could name or let in a person: e-mail addresses, tokens, and the values in an address's query."""
+    text = _QUERY_VALUE.sub(lambda found: found[0] if _HARMLESS.fullmatch(found[0]) else f"{found[1]}…", text)
+    return _TOKEN.sub(r"\1…", _E_MAIL.sub("…@…", text))

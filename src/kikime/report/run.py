@@ -1,7 +1,9 @@
 """Run a shipped notebook under papermill, and leave its report, tables and result in a folder."""
 
+import copy
 import logging
 import sys
+import tempfile
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,6 +13,7 @@ import nbformat
 import papermill
 from traitlets.config import Config
 
+from kikime.core import inputs
 from kikime.core.bundled import bundled
 from kikime.core.errors import require_choice
 from kikime.core.writing.staging import whole_folder
@@ -30,14 +33,31 @@ def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[s
         require_choice("A parameter", key, declared)
         if key in _FILE_PARAMETERS and value is not None:
             given[key] = str(Path(value).expanduser().resolve())
-    inputs = [given[key] for key in _FILE_PARAMETERS if given.get(key)]
-    with whole_folder(out, protect=inputs) as scratch:
-        notebook = _execute(source, given | {"out": "."}, scratch)
+            inputs.protect(Path(given[key]))
+    kept = f"{name}.ipynb"
+    # The kernel runs in a private folder, since a mounted drive may not allow its sockets.
+    with whole_folder(out, ["report.html", "summary.csv", kept]) as scratch, tempfile.TemporaryDirectory() as private:
+        notebook = _execute(source, given | {"out": str(scratch)}, Path(private))
         verdict = next(cell for cell in notebook.cells if _OPENING in cell.metadata.tags).outputs[-1].metadata["kikime"]
         _trim(notebook, example=given.get("data") is None, reliable=verdict["reliable"])
-        nbformat.write(notebook, scratch / f"{name}.ipynb")
-        (scratch / "report.html").write_text(render(notebook), encoding="utf-8")
+        nbformat.write(_with_parameters(notebook, given | {"out": "."}), scratch / kept)
+        nameless = {
+            key: Path(value).name if key in _FILE_PARAMETERS and value else value for key, value in given.items()
+        }
+        page = render(_with_parameters(notebook, {key: each for key, each in nameless.items() if key != "exclude"}))
+        (scratch / "report.html").write_text(page, encoding="utf-8")
     return verdict["text"], verdict["reliable"]
+
+
+def _with_parameters(executed: Any, parameters: Mapping[str, Any]) -> Any:
+    """A copy with the values in its own parameters cell. Papermill's cell would override a reader's edits there."""
+    notebook = copy.deepcopy(executed)
+    notebook.metadata.papermill = {}
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.tags]
+    cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.tags)
+    lines = [(line.partition(" = ")[0], line) for line in cell.source.splitlines()]
+    cell.source = "\n".join(f"{key} = {parameters[key]!r}" if key in parameters else line for key, line in lines)
+    return notebook
 
 
 def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
@@ -57,6 +77,7 @@ def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
             extra_arguments=[
                 "--IPKernelApp.log_level=CRITICAL",
                 "--HistoryManager.enabled=False",
+                f"--ipython-dir={folder}",
                 f"--ext={relay.__name__}",
             ],
         )

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kikime.ad_effect.data.dates import dated
 from kikime.ad_effect.data.rows import Rows
 from kikime.ad_effect.data.series import Series
-from kikime.ad_effect.data.timeline import Timeline, date_column, local_days
+from kikime.ad_effect.data.timeline import Timeline, local_days
 from kikime.core.errors import InputError, require_at_most
 from kikime.core.frozen import Frozen
 from kikime.core.reading import values
@@ -66,7 +67,7 @@ def with_plan(series: Series, future: Future, plan: Any) -> Planned:
         ]
     first, last = 0, min(future.planned, ahead) or quarter
     if plan is not None:
-        rows = _plan_rows(plan, timeline, known, quarter)
+        rows = _plan_rows(plan, timeline, known, quarter, [*exposure, *controls])
         first, last = int(rows.position.min()) - known, int(rows.position.max()) + 1 - known
         for name, each in _plan_columns(rows, series).items():
             (exposure if name in exposure else controls)[name][first:last] = each[known + first : known + last]
@@ -90,15 +91,15 @@ def with_plan(series: Series, future: Future, plan: Any) -> Planned:
     return Planned(whole, known + first)
 
 
-def _plan_rows(plan: Any, timeline: Timeline, known: int, quarter: int) -> Rows:
+def _plan_rows(plan: Any, timeline: Timeline, known: int, quarter: int, used: list[str]) -> Rows:
     """A mapping gives each channel's spend in every period of a quarter, or a list of them."""
     if isinstance(plan, Mapping | pd.Series):
         lengths = {len(each) for each in dict(plan).values() if np.ndim(each)} or {quarter}
         if len(lengths) > 1:
             raise InputError("The lists in a plan must be equally long.")
         plan = pd.DataFrame(dict(plan), index=range(lengths.pop()))
-    table, unit = read_table(plan), timeline.unit
-    if not timeline.dated or (date := date_column(table, "date")) is None:
+    (table, date), unit = dated(read_table(plan), "date" if timeline.dated else None, used), timeline.unit
+    if date is None:
         require_at_most(len(table), len(timeline) - known, "periods in the plan", "Shorten it.")
         return Rows(table, timeline, known + np.arange(len(table)), [])
     position = np.searchsorted(timeline.ends, local_days(table, date, None, []), side="right")

@@ -11,11 +11,12 @@ import pandas as pd
 from kikime.ad_effect.data import closures
 from kikime.ad_effect.data.adjusters import read_calendar, read_controls
 from kikime.ad_effect.data.campaigns import choose_channels, exposures, read_experiments
+from kikime.ad_effect.data.dates import dated, one_line_an_order
 from kikime.ad_effect.data.future import Future, reach
 from kikime.ad_effect.data.regions import Regions, likely_region, read_regions
 from kikime.ad_effect.data.rows import Rows
 from kikime.ad_effect.data.series import LEAST_PERIODS, Series, filled
-from kikime.ad_effect.data.timeline import date_column, lay_out, name_words
+from kikime.ad_effect.data.timeline import lay_out, name_words
 from kikime.core.errors import InputError, Option, as_list, require_choice
 from kikime.core.reading import Data, Read, values
 from kikime.core.reading.tables import Table, read_table
@@ -60,7 +61,9 @@ def prepare(
     require_choice("rate", rate, [None, True, False])
     campaigns, controls = campaigns if isinstance(campaigns, Mapping) else as_list(campaigns), as_list(controls)
     table = read_table(data, read, expected=[date, sales, region, *campaigns, *controls])
-    sales, date = table.column(sales), date_column(table, date)
+    named = campaigns.values() if isinstance(campaigns, Mapping) else campaigns
+    sales, (table, date) = table.column(sales), dated(table, date, [sales, region, *named, *controls])
+    table = one_line_an_order(table, sales, date) if aggregate == "sum" else table
     every_row = Rows(table, *lay_out(table, date, timezone))
     timeline, per_row = every_row.timeline, values.numbers(table, sales)
     is_rate = _is_rate(table, sales, per_row) if rate is None else bool(rate)

@@ -15,12 +15,6 @@ from kikime.core.reading.times import one_time, times
 from kikime.core.text import count, listed
 
 MOST_PERIODS = 20_000
-_DATE_NAMES = ("day", "week", "month", "ds", "time", "timestamp", "datetime", "日付", "年月日", "年月", "日時")
-_LIKE_A_DATE = re.compile(
-    r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d{4}[-/年]\d|\d\d?/\d{4}|(19|20)\d\d[01]\d[0-3]\d$"
-    r"|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ,.]+\d",
-    re.IGNORECASE,
-)
 _ENDING = re.compile(r"\b(end|ending|ended|w e)\b|末|終了")
 
 
@@ -139,20 +133,6 @@ class Timeline(Frozen):
         return int(day.astype(int)), int(day.astype(int)) + length - 1
 
 
-def date_column(table: Table, date: str | None) -> str | None:
-    """The column asked for. The default, "date", also finds one that holds dates under another name, or none."""
-    if date != "date" or table.find(date):
-        return None if date is None else table.column(date)
-    found = [
-        name
-        for name, cell in zip(table.cells.columns, table.cells.iloc[0], strict=True)
-        if isinstance(cell, pd.Period) or _LIKE_A_DATE.match(str(cell))
-    ]
-    if len(found) > 1:
-        raise InputError(f"Both {found[0]!r} and {found[1]!r} hold dates. Choose one with ", Option("date"), ".")
-    return found[0] if found else table.find(*_DATE_NAMES)
-
-
 def name_words(column: str) -> str:
     """A column's name as words in lower case: "WeekEnding" and "week_ending" are "week ending"."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_/.-]+", " ", column).lower()
@@ -163,12 +143,14 @@ def lay_out(table: Table, column: str | None, timezone: str | None) -> tuple[Tim
     if column is None:
         _limit(table, None, np.arange(len(table)), len(table))
         rows = np.arange(len(table))
-        return Timeline(rows, rows + 1, "period", False), rows, ["There are no dates, so rows are taken in order."]
+        note = "There are no dates, so rows are taken in order" + ", and the timezone was not used" * bool(timezone)
+        return Timeline(rows, rows + 1, "period", False), rows, [f"{note}."]
     notes: list[str] = []
     if table.options.date_format is None and _is_numbered(table, column):
         ticks, dated = values.filled_numbers(table, column, "every row needs a period number."), False
         table.refuse(column, ticks % 1 != 0, "that is neither a date nor a whole period number.")
         ticks = ticks.astype(np.int64)
+        notes += [f"The timezone was not used: {column!r} holds no times."] * bool(timezone)
     else:
         ticks, dated = local_days(table, column, timezone, notes), True
     gaps = np.diff(np.unique(ticks))
@@ -200,6 +182,7 @@ def local_days(table: Table, column: str, timezone: str | None, notes: list[str]
     stamps = times(table, column)
     hours = np.unique((stamps.clock - stamps.clock.astype("datetime64[D]")) / np.timedelta64(1, "h"))
     if stamps.is_utc and not hours.any():  # Plain dates, as databases and Unix times hold them.
+        notes += [f"The timezone was not used: {column!r} holds plain dates."] * bool(timezone)
         timezone = timezone and "UTC"
     elif stamps.is_utc and timezone is None:
         # One time of day, or two with summer time, is a local midnight. East of Greenwich it falls on the day before.

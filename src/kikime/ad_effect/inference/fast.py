@@ -13,7 +13,7 @@ from kikime.ad_effect.model.design import Model
 from kikime.core.posterior import CHAINS
 from kikime.core.writing.progress import Progress
 
-_BATCH_VALUES, _BATCH_SWEEPS = 4_000_000, 250  # Proposals' columns are built in batches of at most this size.
+_BATCH_VALUES, _BATCH_SWEEPS = 12_000_000, 250  # Proposals' columns are built in batches of at most this size.
 _SEARCH_SWEEPS, _MOST_SEARCHES = 36, 12
 _WARM_UP, _SHORT_WARM_UP, _MOST_WARM_UPS = 50, 20, 4
 _LEAST_EFFORT = 0.2  # The share of its proposals that a block considers, however well it mixes.

@@ -51,7 +51,8 @@ class Wording:
 
     def _figures(self, row: str) -> tuple[str, str, str]:
         """The mean and the interval's ends, rounded alike. A rate in fractions changes by percentage points."""
-        draws, is_fraction = self.samples[row], self.series.is_rate and np.nanmax(np.abs(self.series.sales)) <= 1
+        draws, series = self.samples[row], self.series
+        is_fraction = series.is_rate and np.nanmax(np.abs(series.sales)) <= 1 and "%" not in series.sales_name
         mean, lower, upper = np.array([draws.mean(), *interval(draws)]) * (100 if is_fraction else 1)
         texts = [amount(value, max(-lower, upper)) for value in (mean, lower, upper)]
         return texts[0] + " percentage points" * bool(is_fraction), texts[1], texts[2] + " points" * bool(is_fraction)

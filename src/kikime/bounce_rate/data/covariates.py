@@ -43,7 +43,7 @@ def plan(
     """Decide what each covariate is. Returns the recipe, and the numeric columns of the table's own rows."""
     as_category = {name_key(name) for name in as_list(categorical)}
     pages_group, key = _join_key(pages, groups)
-    offered = [name for name in pages.cells.columns if name != key] if pages else []
+    offered = [pages.column(name) for name in pages.names if name != key] if pages else []
     if covariates is None:
         usable = [name for name in offered if pages and _is_usable(pages, name, notes)]
         wanted = list({name_key(name): name for name in [*names.COVARIATES, *usable, *as_list(categorical)]}.values())
@@ -69,7 +69,7 @@ def plan(
         elif name in derived:
             planned.append(Covariate(name, "flag", ("unknown",) * bool(np.isnan(derived[name]).any())))
         elif covariates is not None or name not in names.COVARIATES:
-            _refuse_missing(name, [*table.cells.columns, *offered])
+            _refuse_missing(name, [*table.names, *offered])
     require_at_most(
         sum(len(each.columns) for each in planned),
         MOST_COLUMNS,
@@ -157,5 +157,5 @@ def _columns(
             known = recipe.pages[each.columns].reindex(levels).fillna(recipe.pages.mean())
             columns |= {name: known[name].to_numpy()[codes] for name in each.columns}
         else:
-            _refuse_missing(each.name, list(table.cells.columns))
+            _refuse_missing(each.name, table.names)
     return columns

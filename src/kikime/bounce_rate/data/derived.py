@@ -1,17 +1,20 @@
 """The four session covariates that exports hold only indirectly: desktop, returning, holiday and daytime."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from kikime.bounce_rate.data import names
+from kikime.bounce_rate.data.encoding import Covariate
 from kikime.core.errors import InputError, Option
 from kikime.core.frozen import Frozen
 from kikime.core.reading import values
-from kikime.core.reading.calendars import public_holidays
+from kikime.core.reading.calendars import days_off
 from kikime.core.reading.tables import Table
-from kikime.core.reading.times import times
+from kikime.core.reading.times import Times, times
 
 DERIVED = ("holiday", "desktop", "daytime", "returning")
 _UNKNOWN = ["", "(not set)", "(other)", "unknown"]
@@ -57,6 +60,21 @@ def derive(table: Table, wanted: list[str], clock: Clock) -> dict[str, np.ndarra
     return found
 
 
+def on_timezone(table: Table, clock: Clock, covariates: Iterable[Covariate]) -> list[str]:
+    """Refuse an unknown zone or country, and say if a zone was given and changed nothing."""
+    Times(np.zeros(1, "datetime64[us]")).local(clock.timezone)
+    days_off(np.zeros(1, "datetime64[D]"), clock.holidays)
+    if clock.timezone is None:
+        return []
+    column = clock.column or table.find(*names.TIME)
+    if not column or not any(each.name in ("holiday", "daytime") and not table.find(each.name) for each in covariates):
+        return ["The timezone was not used, as nothing is derived from a time."]
+    with suppress(InputError):  # The first row alone may be an unclear date, or a time of day. Neither has a zone.
+        if times(table.take(np.flatnonzero(_is_known(table, column))[:1]), column).offset is not None:
+            return []
+    return [f"The timezone was not used: the times in {column!r} have no zone, and so are local already."]
+
+
 def _from_time(table: Table, clock: Clock) -> dict[str, np.ndarray]:
     """From a column of times, or from one of dates and one of hours."""
     column, hour_column = (
@@ -82,9 +100,8 @@ def _from_time(table: Table, clock: Clock) -> dict[str, np.ndarray]:
             )
         local = stamps.clock if is_dates else stamps.local(clock.timezone)
         days = local.astype("datetime64[D]")
-        is_public = public_holidays(days, clock.holidays) if clock.holidays else False
         found["holiday"] = np.full(len(table), np.nan)
-        found["holiday"][known] = ~np.is_busday(days) | is_public
+        found["holiday"][known] = days_off(days, clock.holidays)
         if not is_dates:
             hour = np.full(len(table), np.nan)
             hour[known] = (local - days) / np.timedelta64(1, "h")

@@ -47,7 +47,8 @@ def describe(table: Table, name: str, as_category: set[str]) -> Covariate:
         if values.looks_numeric(table, column) and not is_coded:
             return Covariate(name, "number")
     levels = _category(table, column).levels.tolist()
-    stated = list(values.labels_of(pd.Series(cells.cat.categories)).levels) if hasattr(cells, "cat") else []
+    is_ordered = table.has_types and hasattr(cells, "cat")
+    stated = list(values.labels_of(pd.Series(cells.cat.categories)).levels) if is_ordered else []
     # Numbers go in numeric order, and placeholders last, so that the reference is a real level.
     order = sorted(
         levels,

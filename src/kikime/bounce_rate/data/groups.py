@@ -26,7 +26,7 @@ def find_groups(table: Table, groups: Any) -> tuple[dict[str, str], dict[str, tu
         columns = {role: found for role, known in names.GROUPS.items() if (found := table.find(*known))}
         if not columns:
             raise InputError(
-                f"There is no landing page or source column among {quoted(table.cells.columns, 12)}. Name one with ",
+                f"There is no landing page or source column among {quoted(table.names, 12)}. Name one with ",
                 Option("groups"),
                 ".",
             )

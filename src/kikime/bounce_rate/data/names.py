@@ -8,6 +8,7 @@ PAGE = (
         "ランディング ページ + クエリ文字列",
         "ランディング ページ",
         "入口ページ URL",
+        "actionDetails_0_url",
     ),
 )
 REFERRER = (
@@ -29,8 +30,17 @@ VISITOR = (
 SESSION_NUMBER = ("ga_session_number", "session number", "visitNumber")
 DATE = ("date", "日付")
 TIME = (
-    *("time", "timestamp", "datetime", "session start", "date + hour (YYYYMMDDHH)", "dateHour", "日時（YYYYMMDDHH）"),
-    *("日時", "firstActionTimestamp", "visitStartTime", "time:hour", *DATE),
+    *(
+        "time",
+        "timestamp",
+        "datetime",
+        "session start",
+        "date + hour (YYYYMMDDHH)",
+        "dateHour",
+        "dateHourMinute",
+        "日時（YYYYMMDDHH）",
+    ),
+    *("date + hour + minute (YYYYMMDDHHMM)", "日時", "firstActionTimestamp", "visitStartTime", "time:hour", *DATE),
 )
 HOUR = ("hour", "時間", "時")
 COVARIATES = ("bookmarks", "lines", "holiday", "desktop", "daytime", "returning")
@@ -45,8 +55,9 @@ TRIALS = (
         "entrances",
         "入口（ブラウズ開始）",
     ),
-    *("visits", "impressions", "表示回数", "trials"),
+    *("visits", "trials"),
 )
+SHOWN = ("impressions", "表示回数")  # The trials of a click. In GA4 the second means views, which are no sessions.
 # Exact counts come before rates. Engagement is turned into bounces, so that every export gives the same answer.
 OUTCOMES = {
     "bounces": (
@@ -65,7 +76,9 @@ OUTCOMES = {
 }
 
 ONE_SESSION = ("bounced", "bounce", "isbounce", "sessionengaged", "clicked")  # As `name_key` writes them.
-SESSION_ID = ("session key", "session id", "idVisit")
+SESSION_ID = ("session key", "session id", "idVisit", "ga_session_id")
+USER_ID = ("user_pseudo_id", "user id", "user", "client id", "visitor id", "fullVisitorId")
+DATE_RANGE = ("date range", "date comparison", "期間")
 # A session has many values of each of these, and so would stand in many rows.
 SPLITS_SESSIONS = (
     *(
@@ -79,6 +92,14 @@ SPLITS_SESSIONS = (
     *(
         "pagePathPlusQueryString",
         "page title and screen class",
+        "page title",
+        "fullPageUrl",
+        "unifiedPagePathScreen",
+        "unifiedPageScreen",
+        "unifiedScreenClass",
+        "unifiedScreenName",
+        "ページ タイトル",
+        "ページ タイトルとスクリーン クラス",
         "ページパス + クエリ文字列",
         "ページパスとスクリーン クラス",
     ),
@@ -101,4 +122,6 @@ SEGMENT = ("segment", "セグメント")
 NOT_SET = "(not set)"
 NOT_A_LEVEL = (NOT_SET, "(other)", "Others", "その他")
 
-EXPECTED = (*PAGE, *REFERRER, *TRIALS, *(name for names in OUTCOMES.values() for name in names))
+EXPECTED = (*PAGE, *REFERRER, *TRIALS, *SHOWN, *(name for names in OUTCOMES.values() for name in names))
+# Not signs of the right table, but worth keeping from a large file.
+ALSO_USED = (*DEVICE, *VISITOR, *SESSION_NUMBER, *TIME, *HOUR, *COVARIATES, *SESSION_ID, *USER_ID, *SPLITS_SESSIONS)

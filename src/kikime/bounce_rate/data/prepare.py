@@ -9,8 +9,8 @@ import pandas as pd
 from kikime.bounce_rate.data import names
 from kikime.bounce_rate.data.cells import Cells, distinct_rows
 from kikime.bounce_rate.data.covariates import Recipe, follow, keeping, plan
-from kikime.bounce_rate.data.derived import Clock
-from kikime.bounce_rate.data.exports import against_total, read_export, refuse_double_counting
+from kikime.bounce_rate.data.derived import Clock, on_timezone
+from kikime.bounce_rate.data.exports import against_total, read_export, refuse_date_ranges, refuse_double_counting
 from kikime.bounce_rate.data.groups import find_groups, group_column, group_labels, pair_codes
 from kikime.bounce_rate.data.outcome import Counts, count_events
 from kikime.core.checks import Check
@@ -61,9 +61,15 @@ def prepare(
     clock = replace(clock, column=clock.column and table.column(clock.column))
     counts = count_events(table, outcome, trials, outcome_kind)
     notes = [*table.notes, *(page_table.notes if page_table else ()), counts.note]
+    if not any(
+        table.find(name) == table.find(*names.DATE_RANGE)
+        for name in [*(groups or []), *(covariates or [])]
+        if table.find(name)
+    ):
+        refuse_date_ranges(table)
     if counts.event.harmful:
         refuse_double_counting(table)
-    checks = completeness + against_total(table, counts.trials_column, counts.trials.sum())
+    checks = completeness + counts.checks + against_total(table, counts.trials_column, counts.trials.sum())
     if not (used := counts.trials > 0).all():
         notes.append(f"Left out {count(int((~used).sum()), 'row')} with no {counts.event.trials_name}.")
         table, counts = table.take(used), replace(counts, events=counts.events[used], trials=counts.trials[used])
@@ -73,6 +79,7 @@ def prepare(
     recipe, columns = plan(
         table, labels, covariates=covariates, categorical=categorical, pages=page_table, clock=clock, notes=notes
     )
+    notes += on_timezone(table, clock, recipe.covariates)
     if counts.outcome_column in [*group_columns.values(), *(table.find(each.name) for each in recipe.covariates)]:
         raise InputError(f"Column {counts.outcome_column!r} is the outcome, so it cannot explain it too.")
     labels = _worth_fitting(labels, group_columns, counts, notes)

@@ -20,7 +20,7 @@ from kikime.core.frozen import frozen
 from kikime.core.posterior import interval
 from kikime.core.reading import Data, Read
 from kikime.core.result import BayesianStudy
-from kikime.core.text import amount, count, listed
+from kikime.core.text import amount, count, listed, masked
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
     from matplotlib.figure import Figure
@@ -175,7 +175,8 @@ class BounceRate(BayesianStudy):
         first = clear.iloc[0]
         mean, low, high = (f"{first[column]:,.0f}" for column in ("excess", "lower", "upper"))
         return (
-            f"Start with {str(first.name)[:100]}. It has about {mean} {'more' if self.event.harmful else 'fewer'} "
+            f"Start with {masked(str(first.name))[:100]}. It has about {mean} "
+            f"{'more' if self.event.harmful else 'fewer'} "
             f"{self.event.name} than a typical {group} would with the same visitors ({low} to {high}). "
             f"{count(len(clear) - 1, 'other')} {'is' if len(clear) == 2 else 'are'} clearly worse than typical too."
         )

@@ -1,7 +1,9 @@
 """The one reader: a path or a DataFrame becomes a `Table` that remembers where each row came from."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from kikime.core.errors import InputError, Option, quoted, require_at_most, require_choice, suggestion
+from kikime.core import inputs
+from kikime.core.errors import InputError, Option, quoted, require_choice, suggestion
 from kikime.core.reading import Data, Read, files, layout
 from kikime.core.reading.layout import name_key
 from kikime.core.text import count
 
-MOST_ROWS = 30_000_000
+_LARGE = 50_000_000  # Past this many bytes, a column is read only when it is expected or asked for.
+_ROW_CAPS = (100, 300, 1_000, 5_000, 10_000, 16_000, 50_000, 65_535, 100_000, 250_000, 1_048_575)
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 
 
@@ -45,25 +49,40 @@ class Table:
     total: tuple[str, ...] = ()
     above_header: tuple[str, ...] = ()
     has_types: bool = False
+    unread: Mapping[str, Callable[[], pd.Series]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def names(self) -> list[str]:
+        """Every column's name, read or not."""
+        return [*self.cells.columns, *(name for name in self.unread if name not in self.cells)]
+
+    @property
+    def may_be_cut_off(self) -> bool:
+        """Whether a file has just as many rows as some tool exports at most."""
+        return len(self) in _ROW_CAPS and not self.has_types
+
     def find(self, *names: object) -> str | None:
         """The first of these columns that the table has, whatever its case, width and spacing."""
-        for name in names:
-            matches = [column for column in self.cells.columns if column == str(name)]
-            matches = matches or [column for column in self.cells.columns if name_key(column) == name_key(name)]
+        columns = self.names
+        keys = [name_key(column) for column in columns]
+        for name, key in zip(names, map(name_key, names), strict=True):
+            matches = [column for column in columns if column == str(name)]
+            matches = matches or [column for column, own in zip(columns, keys, strict=True) if own == key]
             if len(matches) > 1:
                 raise InputError(f"{self.source} has {len(matches)} columns named {matches[0]!r}. Rename or drop one.")
             if matches:
+                if matches[0] not in self.cells:
+                    self.cells[matches[0]] = self.unread[matches[0]]()
                 return matches[0]
         return None
 
     def column(self, name: object) -> str:
         """Like `find`, for a column that must be there."""
         if (found := self.find(name)) is None:
-            raise InputError(f"There is no column {name!r} in {self.source}. {suggestion(name, self.cells.columns)}")
+            raise InputError(f"There is no column {name!r} in {self.source}. {suggestion(name, self.names)}")
         return found
 
     def take(self, rows: Any) -> "Table":
@@ -84,19 +103,23 @@ class Table:
             raise InputError(f"Column {column!r}, {self.row(position)}{also}, {held}: ", *problem)
 
 
-def read_table(data: Data, read: Read = None, expected: Iterable[object] = ()) -> Table:
-    """Read a DataFrame or a file. `expected` column names pick out the header among title rows and other tables."""
-    options = _options(read)
+def read_table(data: Data, read: Read = None, expected: Iterable[object] = (), likely: Iterable[object] = ()) -> Table:
+    """Read a DataFrame or a file. `expected` column names pick out the header among title rows and other tables.
+
+    Of a large file, columns that are neither expected nor `likely` are read only if they are asked for.
+    """
+    options, keys = _options(read), set(map(name_key, expected))
     if isinstance(data, pd.DataFrame):
         table = _typed_table(data, "the DataFrame", options)
     elif isinstance(data, str | PathLike):
-        table = _read_file(Path(data).expanduser(), options, {name_key(name) for name in expected})
+        table = _read_file(Path(data).expanduser(), options, keys, keys | set(map(name_key, likely)))
     else:
         raise InputError(f"data must be a path or a DataFrame, not {type(data).__name__}.")
     if not len(table):
         raise NoRows(f"There are no rows of data in {table.source}.")
-    _limit_rows(len(table))
-    return table
+    files.limit_size(table.source, rows=len(table))
+    cut = f"There are exactly {len(table):,} rows, where some tools stop, so the file may be cut off."
+    return replace(table, notes=(*table.notes, *[cut] * table.may_be_cut_off))
 
 
 def for_side_table(read: Read) -> Read:
@@ -115,35 +138,50 @@ def _options(read: Read) -> ReadOptions:
     return options
 
 
-def _limit_rows(rows: int) -> None:
-    require_at_most(rows, MOST_ROWS, "rows", "Use a shorter span of dates, or sum the rows first.")
-
-
-def _read_file(path: Path, options: ReadOptions, expected: set[str]) -> Table:
+def _read_file(path: Path, options: ReadOptions, expected: set[str], kept: set[str]) -> Table:
     if not path.is_file():
         nearby = [file.name for file in path.parent.glob("*") if file.is_file()]
         hint = suggestion(path.name, nearby) if nearby else ""
         raise InputError(f"There is no file {str(path)!r}. {hint if hint.startswith('Did') else ''}".strip())
+    inputs.protect(path)
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
-        return _read_parquet(path, options)
+        return _read_parquet(path, options, kept)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
         return _best_table(files.sheet_grids(path, options.sheet), path.name, options, expected, None)
-    text, encoding = files.decode(path, options.encoding)
-    _limit_rows(text.count("\n") - 1)
-    grid, separator = files.delimited_grid(text, path.name)
-    del text
-    return _best_table({f"{encoding}, {_SEPARATORS[separator]}": grid}, path.name, options, expected, separator)
+    found = files.survey(path, options.encoding)
+    header = max(found.sample, key=lambda row: len(layout.matches(row, expected)), default=[])
+    skipped = _unexpected(header, found.sample[-1], kept) if found.size > _LARGE else {}
+    grid = {f"{found.encoding}, {_SEPARATORS[found.delimiter]}": files.delimited_grid(found, skipped.values())}
+
+    def column(at: int) -> pd.Series:
+        return files.delimited_grid(found, set(range(files.MOST_COLUMNS)) - {at})[at]
+
+    table = _best_table(grid, path.name, options, expected, found.delimiter)
+    return replace(table, unread={name: partial(column, at) for name, at in skipped.items()})
 
 
-def _read_parquet(path: Path, options: ReadOptions) -> Table:
+def _unexpected(header: list[str], example: list[Any], expected: set[str]) -> dict[str, int]:
+    """The columns that can wait, by name: not the first, nor one that may hold the dates."""
+    dated = [re.search(r"^\D{0,12}(19|20)\d\d|\b\d\d?[-/.]\d\d?[-/.]\d\d", str(cell)) for cell in example]
+    is_used = [name_key(name) in expected or is_dated for name, is_dated in zip(header, dated, strict=False)]
+    return {header[at].strip(): at for at, used in enumerate(is_used) if at and expected and not used}
+
+
+def _read_parquet(path: Path, options: ReadOptions, expected: set[str]) -> Table:
+    # Nullable types keep a column of 19-digit ids exact when one is missing.
+    read = partial(pd.read_parquet, path, dtype_backend="numpy_nullable")
     try:
-        _limit_rows(pyarrow.parquet.read_metadata(path).num_rows)
-        # Nullable types keep a column of 19-digit ids exact when one is missing.
-        frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+        with pyarrow.parquet.ParquetFile(path) as file:
+            rows, names, skipped = file.metadata.num_rows, file.schema_arrow.names, {}
+            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+            files.limit_size(path.name, rows=rows)
+            if 8 * rows * len(names) > _LARGE and not any(isinstance(each, str) for each in index):
+                skipped = _unexpected(names, list(next(file.iter_batches(1)).to_pylist()[0].values()), expected)
+        table = _typed_table(read(columns=[name for name in names if name not in skipped]), path.name, options)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path.name} as Parquet: {error}") from error
-    return _typed_table(frame, path.name, options)
+    return replace(table, unread={name: partial(lambda name: read(columns=[name])[name], name) for name in skipped})
 
 
 def _typed_table(frame: pd.DataFrame, source: str, options: ReadOptions) -> Table:
@@ -152,11 +190,8 @@ def _typed_table(frame: pd.DataFrame, source: str, options: ReadOptions) -> Tabl
         frame = frame.reset_index(named)
     elif isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and "date" not in map(name_key, frame.columns):
         frame = frame.rename_axis("date").reset_index()
-    cells = frame.set_axis([str(name) for name in frame.columns], axis=1)
-    notes = []
-    if len(cells) > 2 and cells.shape[1] and any(map(layout.says_total, [cells.index[-1], cells.iloc[-1, 0]])):
-        notes.append(f"Left out row {cells.index[-1]}, which is a total.")
-        cells = cells.iloc[:-1].infer_objects()
+    cells, _, notes = layout.without_totals(frame.set_axis([str(name) for name in frame.columns], axis=1))
+    cells = cells.infer_objects() if notes else cells
     return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.", *notes), has_types=True)
 
 
@@ -167,19 +202,31 @@ def _best_table(
     found = [(where, block) for where, grid in grids.items() for block in layout.blocks(grid, expected)]
     if not found:
         raise InputError(f"{source} is empty.")
-    where, best = max(found, key=lambda pair: (pair[1].matches, len(pair[1].rows)))
-    rivals = [(other, block) for other, block in found if block.matches == best.matches > 0 and len(block.rows)]
-    if len(sheets := dict(rivals)) > 1:
+    where, best = max(found, key=lambda pair: (len(pair[1].matches), len(pair[1].rows)))
+    sheets = {other: block for other, block in found if len(block.matches) == len(best.matches) > 0 and len(block.rows)}
+    if len(sheets) > 1:
         raise InputError(f"Sheets {quoted(sheets)} all fit. Pick one with ", Option("read", {"sheet": where}), ".")
-    if len(twins := [block.header.name for _, block in rivals if block.header.equals(best.header)]) > 1:
+    twins = [block.header.name for other, block in found if other == where and _is_twin(block, best, expected)]
+    if len(twins) > 1:
         raise InputError(
             f"{source} has tables with the same columns at rows {twins[0]} and {twins[1]}. They may overlap, as "
             "segments do. Keep one, or join them under one header."
         )
-    cells, total, above, notes = layout.clean(best)
-    notes.insert(0, f"Read {count(len(cells), 'row')} from {source} ({where if separator else f'sheet {where}'}).")
+    rows, total, notes = layout.clean(best, is_delimited=separator is not None)
+    notes.insert(0, f"Read {count(len(rows), 'row')} from {source} ({where if separator else f'sheet {where}'}).")
     for other, block in found:
         if block is not best:
-            place = "" if separator else f" of sheet {other}"
-            notes.append(f"Left out another table or note at row {block.header.name}{place}.")
-    return Table(cells, source, options, tuple(notes), separator, total, above)
+            place = f"row {block.header.name}" + f" of sheet {other}" * (separator is None)
+            notes.append(f"Left out another table or note at {place} ({count(1 + sum(block.filled > 0), 'line')}).")
+    cells = rows.set_axis([best.header[at] or f"column {at + 1}" for at in rows], axis=1)
+    above = tuple(best.above.iloc[-1][rows.columns]) if len(best.above) else ()
+    totals = () if total is None else tuple(total[rows.columns])
+    return Table(cells, source, options, tuple(notes), separator, totals, above)
+
+
+def _is_twin(block: layout.Block, best: layout.Block, expected: set[str]) -> bool:
+    """Whether a table has the columns in use, or is a section whose name stands in place of the first one's."""
+    is_section = block.header.iloc[1:].equals(best.header.iloc[1:]) and name_key(block.header.iloc[0]) not in expected
+    is_titled = block.above.iloc[:, 0].str.startswith("#").any()
+    has_them = block.matches == best.matches and bool(best.matches or block.header.equals(best.header))
+    return block is best or bool(block.filled.any() and (has_them or (is_section and not is_titled)))

@@ -1,7 +1,7 @@
 """Read a table's column as dates and times, refusing a column that reads two ways."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -15,11 +15,13 @@ from kikime.core.reading import values
 from kikime.core.reading.files import TEXT
 from kikime.core.reading.tables import ReadOptions, Table
 
-_STAMP = "datetime64[us]"
-_OFFSET = r"^(.*\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(z|utc|gmt|jst|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
+_STAMP, _PIECE = "datetime64[us]", 500_000
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
+_ZONES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+_OFFSET = rf"^(.*\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?) ?({'|'.join(_ZONES)}|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _UNAMBIGUOUS = ["%Y-%m-%d", "%Y-%m", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y"]
-_UNAMBIGUOUS += ["%b-%Y", "%b %Y", "%B %Y", "%m-%Y", "%d.%m.%Y"]
+_UNAMBIGUOUS += ["%b-%Y", "%b %Y", "%B %Y", "%m-%Y", "%d.%m.%Y", "%Y %b", "%Y %B", "%Y-%b", "%G-w%V-%u", "%b-%y"]
 _RIVALS = ["%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%d.%m.%y"]
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MEND = (
@@ -63,6 +65,8 @@ def times(table: Table, column: str) -> Times:
         cells = cells.dt.to_timestamp()
     if pd.api.types.is_datetime64_any_dtype(cells.dtype):
         found = _from_typed(pd.DatetimeIndex(cells))
+    elif len(table) > 2 * _PIECE:
+        return _in_pieces(table, column)
     elif (formatted := _in_given_format(table, column)) is not None:
         found = formatted
     elif (figures := _as_figures(table, column)) is not None:
@@ -71,6 +75,16 @@ def times(table: Table, column: str) -> Times:
         found = _from_text(table, column)
     table.refuse(column, np.isnat(found.clock), "every row needs a date. Fill it in or delete the row.")
     return found
+
+
+def _in_pieces(table: Table, column: str) -> Times:
+    """This bounds the memory. Each piece comes with rows from all over, which settle its format."""
+    alone, spread = replace(table, cells=table.cells[[column]]), np.arange(0, len(table), len(table) // 1000)
+    pieces = (np.append(spread, np.arange(at, min(at + _PIECE, len(table)))) for at in range(0, len(table), _PIECE))
+    found = [times(alone.take(rows), column) for rows in pieces]
+    offsets = [each.offset[len(spread) :] for each in found if each.offset is not None and len(each.offset) > 1]
+    clock = np.concatenate([each.clock[len(spread) :] for each in found])
+    return Times(clock, np.concatenate(offsets) if offsets else found[0].offset)
 
 
 def one_time(given: Any, option: str) -> Times:
@@ -93,16 +107,12 @@ def _as_figures(table: Table, column: str) -> np.ndarray | None:
     if values.is_typed_number(table, column):
         return values.numbers(table, column)
     cells = table.cells[column]
-    if isinstance(cells.dtype, pd.StringDtype):
-        text = cells
-    else:
-        codes, levels = values.labels(table, column)
-        text = levels.take(codes)
-    plain = text.str.fullmatch(r"\d{5,}(\.\d+)?").fillna(False).to_numpy(dtype=bool)
+    codes, text = (slice(None), cells) if isinstance(cells.dtype, pd.StringDtype) else values.labels(table, column)
+    plain = text.str.fullmatch(r"\d{5,}(\.\d+)?").fillna(False).to_numpy(dtype=bool)[codes]
     if plain.mean() <= 0.5:
         return None
     table.refuse(column, ~plain, "that is not a date like the others.")
-    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)
+    return pc.cast(pa.array(text), pa.float64()).to_numpy(zero_copy_only=False)[codes]
 
 
 def _from_figures(table: Table, column: str, figures: np.ndarray) -> Times:
@@ -159,7 +169,7 @@ def _split_offset(table: Table, column: str, text: values.Labels) -> tuple[pd.Se
 
 
 def _minutes_east(zone: str) -> int:
-    figure = "+0900" if zone == "jst" else zone.strip("zutcgm").replace(":", "") or "+00"
+    figure = f"{_ZONES[zone]:+03}" if zone in _ZONES else zone.strip("utcgm").replace(":", "")
     hours, minutes = (figure[1:], "0") if len(figure) <= 3 else (figure[1:-2], figure[-2:])
     return (60 * int(hours) + int(minutes)) * (-1 if figure[0] == "-" else 1)
 
@@ -184,6 +194,8 @@ def _best_reading(table: Table, column: str, text: values.Labels, written: pd.Se
     unread = {day: np.isnat(reading) & ~empty for day, reading in readings.items()} or {"": ~empty}
     best = min(unread, key=lambda day: unread[day].sum())
     table.refuse(column, unread[best][text.codes], *_MEND)
+    if best == "%b-%y" and 3 * written.str[-2:].nunique() > max(len(written), 6):
+        table.refuse(column, text.where(written != ""), "that may be a day with no year. Write the year in full.")
     for day, reading in readings.items():
         if not unread[day].any():
             example = text.levels[~empty].iloc[0]
@@ -204,13 +216,17 @@ def _plain(written: pd.Series) -> pd.Series:
     """Dashes between the parts of a date, and no weekday: 2026年3月1日(日) 9時30分 becomes 2026-3-1 9:30."""
     for pattern, replacement in [
         (r"\(.{1,3}\)|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|,|^'", " "),
-        (r"^(\d{4})\.(\d\d?)\.", r"\1-\2-"),
-        (r"月(\d)", r"-\1"),
-        (r"[年/]", "-"),
+        (r"^(\d{4})\. ?(\d\d?)\. ?(\d\d?)\.?", r"\1-\2-\3"),
+        (r"^(\d{4})[- ]?w(\d\d?)$", r"\1-w\2-1"),
+        (r"^q([1-4])[-/ ]?(\d{4})$", r"\2q\1"),
+        *((rf"^(\d{{4}})[-/ ]?q{quarter}$", rf"\1-{3 * quarter - 2}") for quarter in range(1, 5)),
+        (r"^([a-z]{3})[ ']+(\d\d)$", r"\1-\2"),
+        (r"[月월] ?(\d)", r"-\1"),
+        (r"[年년] ?|/", "-"),
         (r"時(\d+)分(?:(\d+)秒)?", r":\1:0\2"),
         (r":0(\d\d)$", r":\1"),
         (r"(\d)t(\d)", r"\1 \2"),
-        (r"[月日\s]+", " "),
+        (r"[月日월일\s]+", " "),
     ]:
         written = written.str.replace(pattern, replacement, regex=True)
     return written.str.strip().astype(TEXT)

@@ -48,8 +48,12 @@ def labels_of(values: pd.Series) -> Labels:
         codes, distinct = pd.factorize(values)
     except (TypeError, pa.ArrowNotImplementedError):  # The cells hold lists.
         codes, distinct = pd.factorize(values.astype(object).map(as_text, na_action="ignore"))
+    if isinstance(distinct.dtype, pd.CategoricalDtype):
+        distinct = distinct.categories.take(distinct.codes)
     if isinstance(distinct.dtype, pd.StringDtype):
-        names = pd.Series(distinct, dtype=TEXT).str.strip()
+        names = (written := pd.Series(distinct, dtype=TEXT)).str.strip()
+        if codes.min(initial=0) >= 0 and names.equals(written):
+            return Labels(codes.astype(np.int32), names)
     elif pd.api.types.is_integer_dtype(distinct.dtype):
         names = pd.Series(pc.cast(pa.array(distinct), pa.large_string()), dtype=TEXT)
     else:
@@ -81,7 +85,7 @@ def looks_numeric(table: Table, column: str) -> bool:
     """Whether most filled cells are numbers, so that a stray word is an error and not a category."""
     if is_typed_number(table, column):
         return True
-    if isinstance(table.cells[column].dtype, pd.CategoricalDtype):
+    if table.has_types and isinstance(table.cells[column].dtype, pd.CategoricalDtype):
         return False
     text = folded(table, column)
     bare = _bare(text.levels)
@@ -124,8 +128,9 @@ def filled_numbers(table: Table, column: str, mend: str, *, whole: bool = False)
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Digits, signs and separators alone. Accountants write a negative as (12) or ▲12."""
+    """Digits, signs and separators alone. Accountants write a negative as (12) or ▲12, and zero as "$ -"."""
     text = text.str.replace(_ORNAMENT, "", regex=True).str.replace("^[−–▲△]", "-", regex=True)
+    text = text.str.replace(r"^-(?:\?\?)?$", "0", regex=True)
     return text.str.replace(r"^(?:\((.+)\)|([\d.,]+)-)$", r"-\1\2", regex=True)
 
 
@@ -155,8 +160,10 @@ def _settle_decimal(table: Table, column: str, text: Labels, bare: pd.Series, wh
     mark = "," if bare.str.contains(",", regex=False).any() else "."
     if whole or text.levels.str.contains("[¥\\\\円]").any():
         return "," if mark == "." else "."
-    # With no semicolons or tabs, a point is decimal, unless 987 stands beside 1.234 and 1.200, as thousands would.
-    like_thousands = mark == "." and (~marked & (bare != "0")).any() and not text.levels.str.endswith("%").any()
+    # With no semicolons or tabs, a point is decimal, unless 987 or 0 stands beside 1.234 and 1.200, as thousands would.
+    like_thousands = (
+        mark == "." and (~marked & ~text.levels.isin(MISSING)).any() and not text.levels.str.endswith("%").any()
+    )
     if table.separator in (None, ",") and not like_thousands:
         return "."
     example = re.sub(r"[^\d.,]", "", bare[marked].iloc[0])

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from kikime.core.checks import Judged, all_sound
 from kikime.core.errors import InputError, Option, require_choice, require_seed, require_whole
+from kikime.core.stan.runner import StanFailed
 
 METHODS = ("auto", "stan", "fast")
 
@@ -43,7 +44,12 @@ def by_method[Fit: Judged](method: str, run: Callable[[str], Fit], *, small_enou
         raise InputError(f"Stan cannot run, because {obstacle}. Use ", Option("method", "fast"), ".")
     if method == "auto" and (obstacle or not small_enough):
         return run("fast"), "fast", f"Fitted by the fast method, because {obstacle or 'the job is large for Stan'}."
-    fit = run("stan")
+    try:
+        fit = run("stan")
+    except StanFailed:
+        if method == "stan":
+            raise
+        return run("fast"), "fast", "Fitted by the fast method, because Stan could not compile or run here."
     if method == "auto" and not all_sound(fit.checks) and all_sound((other := run("fast")).checks):
         return other, "fast", "Fitted by the fast method, because Stan did not converge."
     return fit, "stan", "Fitted by Stan."

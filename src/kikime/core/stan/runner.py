@@ -22,6 +22,10 @@ from kikime.core.bundled import bundled
 from kikime.core.posterior import CHAINS
 
 
+class StanFailed(RuntimeError):
+    """Stan did not compile or did not run."""
+
+
 def sample(
     program: str, data: Mapping[str, Any], *, seed: int, init: Sequence[Mapping[str, Any]], **settings: float
 ) -> tuple[dict[str, np.ndarray], int]:
@@ -64,4 +68,4 @@ def _run_worker(folder: str) -> None:
             ending = "done" if Path(folder, "draws.npz").exists() else "stopped"
             print(f"\rStan: {ending:<60}", file=sys.stderr, flush=True)
     if not Path(folder, "draws.npz").exists():
-        raise RuntimeError("Stan failed; the fast method does not need it. Its last words:\n" + "".join(log[-25:]))
+        raise StanFailed("Stan failed; the fast method does not need it. Its last words:\n" + "".join(log[-25:]))

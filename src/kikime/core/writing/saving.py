@@ -12,7 +12,7 @@ from kikime.core.errors import InputError
 from kikime.core.writing import archive
 from kikime.core.writing.archive import Record
 from kikime.core.writing.migrations import FORMAT_VERSION, migrate
-from kikime.core.writing.staging import whole_file
+from kikime.core.writing.staging import whole_result
 
 
 class Entry(NamedTuple):
@@ -41,7 +41,7 @@ declare("check", Check, {"name": "name", "value": "value", "verdict": "verdict",
 def save(result: Any, path: str | PathLike[str]) -> None:
     """Write a result, replacing `path` only once it is whole."""
     record = _as_records(result, {entry.holder: name for name, entry in SCHEMA.items()})
-    with whole_file(path) as scratch:
+    with whole_result(path) as scratch:
         archive.write(scratch, {"format": FORMAT_VERSION, "study": record.name.partition(".")[0]}, record)
 
 

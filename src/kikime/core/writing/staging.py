@@ -1,6 +1,8 @@
-"""Write files whole or not at all."""
+"""Write files whole or not at all, and never over one that kikime did not write."""
 
 import contextlib
+import getpass
+import hashlib
 import shutil
 import tempfile
 import uuid
@@ -8,18 +10,23 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock
 
+from kikime.core import inputs
 from kikime.core.errors import InputError
+from kikime.core.writing import ownership
 
 
 @contextlib.contextmanager
-def whole_file(path: str | PathLike[str]) -> Iterator[Path]:
-    """A scratch path that replaces `path` only if the block succeeds."""
+def whole_result(path: str | PathLike[str]) -> Iterator[Path]:
+    """A scratch path that replaces a saved result at `path` only if the block succeeds."""
     target = Path(path).expanduser()
     scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
+        if target.is_file() and target.stat().st_size and not ownership.saved_header(target):
+            raise InputError(
+                f"{str(target)!r} is not a saved kikime result, so it is not replaced. Choose another name."
+            )
         target.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         scratch.replace(target)
@@ -31,10 +38,10 @@ def whole_file(path: str | PathLike[str]) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def whole_folder(path: str | PathLike[str], protect: Iterable[str] = ()) -> Iterator[Path]:
-    """A scratch folder whose files move into `path` only if the block succeeds. Other files there are kept.
+def whole_folder(path: str | PathLike[str], coming: Iterable[str] = ()) -> Iterator[Path]:
+    """A scratch folder whose files replace the last run's in `path`, if the block succeeds. Other files are kept.
 
-    `protect` names input files, which an output of the same name must not replace.
+    `coming` names files that will be written, so that one in their way is refused before the work is done.
     """
     target = Path(path).expanduser().resolve()
     is_new = not target.exists()
@@ -44,16 +51,51 @@ def whole_folder(path: str | PathLike[str], protect: Iterable[str] = ()) -> Iter
     except OSError as error:
         raise InputError(f"Cannot write to the folder {str(path)!r}: {error.strerror}.") from error
     try:
+        _last_run(target, set(coming))
         yield scratch
-        for kept in map(Path, protect):
-            if kept.parent == target and (scratch / kept.name).exists():
-                raise InputError(f"An output would replace your input {kept.name}. Choose another folder.")
         # The lock keeps two runs from leaving half of each other's files.
-        with FileLock(platformdirs.user_cache_path("kikime", ensure_exists=True) / "outputs.lock"):
-            for file in sorted(scratch.iterdir()):
-                file.replace(target / file.name)
+        name = hashlib.sha256(f"{getpass.getuser()} {target}".encode(errors="replace")).hexdigest()[:16]
+        with FileLock(Path(tempfile.gettempdir(), f"kikime-{name}.lock")):
+            _swap(scratch, target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
             with contextlib.suppress(OSError):
                 target.rmdir()
+
+
+def _last_run(target: Path, coming: set[str]) -> set[str]:
+    """The files to take away. A notebook stays unless another comes, as it may be the one that is running."""
+    own = {name for name in ownership.own_files(target) if not inputs.is_protected(target / name)}
+    for name in sorted(coming - own):
+        if (target / name).exists():
+            whose = "your input" if inputs.is_protected(target / name) else "a file that kikime did not write as it is"
+            raise InputError(
+                f"An output would replace {whose}: {str(target / name)!r}. Move it, or choose another folder."
+            )
+    return (
+        own
+        if any(name.endswith(".ipynb") for name in coming)
+        else {name for name in own if not name.endswith(".ipynb")}
+    )
+
+
+def _swap(scratch: Path, target: Path) -> None:
+    """Move the old files out and the new ones in. If one will not move, as when it is open, all go back."""
+    new = {file.name for file in scratch.iterdir()} - {ownership.LIST}
+    old, aside = _last_run(target, new), scratch / uuid.uuid4().hex
+    staying = [target / name for name in ownership.own_files(target) - old]
+    ownership.write_list(scratch, [*(scratch / name for name in new), *staying])
+    aside.mkdir()
+    moves = [(target / name, aside / name) for name in sorted({*old, ownership.LIST}) if (target / name).exists()]
+    moves += [(scratch / name, target / name) for name in sorted({*new, ownership.LIST})]
+    try:
+        for source, destination in moves:
+            source.replace(destination)
+    except BaseException as error:
+        for origin, moved in reversed(moves[: moves.index((source, destination)) + 1]):
+            if moved.exists() and not origin.exists():
+                moved.replace(origin)
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot replace {source.name} in {str(target)!r}: {error.strerror}. Close it.") from error
+        raise

@@ -30,6 +30,10 @@ PUBLISHED = (
     "公開日",
     "公開日時",
 )
+TIME = (
+    *("time", "timestamp", "datetime", "event_timestamp", "event time", "click_timestamp", "viewed at", "created at"),
+    *("ts", "dateHourMinute", "dateHour", "日時", "閲覧日時", "date", "event date", "日付"),
+)
 TAGS = ("tags", "tag", "genres", "categories", "category", "topic", "タグ", "カテゴリ")
 _DAY = np.timedelta64(86_400_000_000, "us")
 
@@ -102,7 +106,8 @@ def read_log(
     data: Data, read: Read, *, user: str, item: str, time: str | None, items: Data | None
 ) -> tuple[Log, list[str], bool]:
     """The log, notes on how it was counted, and whether it is simulated."""
-    table = read_table(data, read, expected=[user, item, time])
+    table = read_table(data, read, expected=[user, item, time], likely=TIME)
+    time = (table.find(*TIME) or time) if time == "time" else time
     catalogue = None if items is None else read_table(items, for_side_table(read), [item, *TITLE, *PUBLISHED, *TAGS])
     if time is not None and table.find(time) is None and time == "time":
         raise InputError(

@@ -9,9 +9,8 @@ one row, so given the others that row is a Bayesian linear regression, and is dr
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
-from kikime.core.compiled import kernel, parallel_kernel
+from kikime.core.compiled import in_threads, kernel
 from kikime.recommender.ratings.simd import TILE, add_scaled, dot, gram_tile, zero_table
 
 
@@ -30,13 +29,18 @@ class Ranks(NamedTuple):
     triples: int
 
 
-@parallel_kernel
 def predict(rows: Sparse, draws: np.ndarray, ranks: Ranks) -> np.ndarray:
     """Each row's prediction under each draw of the parameters, shaped (draw, row)."""
+    out = np.empty((len(draws), len(rows.starts) - 1), np.float32)
+    in_threads(lambda first, last: _predict(rows, draws[first:last], ranks, out[first:last]), len(draws))
+    return out
+
+
+@kernel
+def _predict(rows: Sparse, draws: np.ndarray, ranks: Ranks, out: np.ndarray) -> None:
     starts, level, value = rows
     pairs, bias = ranks.pairs, ranks.pairs + ranks.triples
-    out = np.empty((len(draws), len(starts) - 1), np.float32)
-    for d in prange(len(draws)):
+    for d in range(len(draws)):
         singles, doubles = np.empty(bias, np.float32), np.empty(bias, np.float32)
         for row in range(len(starts) - 1):
             singles[:], doubles[:], total = 0, 0, np.float32(0)
@@ -51,10 +55,8 @@ def predict(rows: Sparse, draws: np.ndarray, ranks: Ranks) -> np.ndarray:
                     doubles[k] += x * draws[d, i, k] * singles[k]
                     singles[k] += x * draws[d, i, k]
             out[d, row] = total
-    return out
 
 
-@parallel_kernel
 def draw_field(
     uses: Sparse,
     other_features: Sparse,
@@ -65,9 +67,12 @@ def draw_field(
     normals: np.ndarray,
     residual: np.ndarray,
 ) -> None:
-    """Draw the levels between each two `edges` on a thread of their own. No row may use two such runs of levels."""
-    for run in prange(len(edges) - 1):
-        _draw_levels(uses, other_features, edges[run], edges[run + 1], parameters, ranks, prior, normals, residual)
+    """Draw runs of levels, which `edges` part, on several threads. No row may use two runs."""
+
+    def draw(first: int, last: int) -> None:
+        _draw_levels(uses, other_features, edges[first], edges[last], parameters, ranks, prior, normals, residual)
+
+    in_threads(draw, len(edges) - 1)
 
 
 @kernel

@@ -49,6 +49,9 @@ def sample_lists(shelf: Shelf, lists: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     chosen = shelf.log.users["id"].take(busy[[0, len(busy) // 10, len(busy) // 2]])
     shown = lists[lists["rank"] <= 3]
     shown = shelf.with_titles(shown[shown["user"].astype(str).isin(chosen)].reset_index(drop=True))
+    # A report is handed on, so it names no reader.
+    stand_ins = dict(zip(chosen, ["The busiest", "A busy one", "A middling one"], strict=True))
+    shown = shown.assign(user=shown["user"].astype(str).map(stand_ins))
     return f"There are lists for {count(lists['user'].nunique(), 'reader')}. Here are the tops of a few.", shown
 
 
@@ -67,7 +70,7 @@ class Orders:
         found, asked = self.best.predict_interval(row).iloc[0], row.iloc[0]
         when = f" on {asked['time']:%Y-%m-%d}" if "time" in row else ""
         return (
-            f"For reader {asked['user']} and article {asked['item']}{when}, the model predicts {found['mean']:.2f} "
+            f"For one reader and the article {asked['item']}{when}, the model predicts {found['mean']:.2f} "
             f"(90% interval {found['lower']:.2f} to {found['upper']:.2f}); "
             f"the actual value was {asked[self.best.target.name]:g}."
         )
