@@ -3,13 +3,13 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 PEERS := benchmarks/.peers
-STUDIES := ad-effect plan-test bounce-rate recommend
+STUDIES := ad-effect plan-test bounce-rate bounce-change recommend
 
 .DEFAULT_GOAL := help
-.PHONY: help setup reports test lint lab data bench lock
+.PHONY: help setup reports test test-spark lint lab data bench lock
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 $(UV):
 	python3 -m venv .tools
@@ -37,6 +37,9 @@ lint: $(READY) ## Check style, types, the direction of imports and the size of f
 
 test: lint ## Lint, then run the unit, recovery and end-to-end tests
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-spark: | $(UV) ## Check on a Spark cluster of two workers that it counts GA4 events as DuckDB does (needs Java 17)
+	UV_PROJECT_ENVIRONMENT=.tools/spark $(UV) run --locked --extra spark pytest -m spark tests/end_to_end/test_spark.py
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab notebooks

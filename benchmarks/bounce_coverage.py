@@ -56,6 +56,8 @@ def broken(check: str, seed: int) -> pd.DataFrame:
 def fires(check: str, seed: int) -> bool:
     groups = "page" if check == "overdispersion" else ["page", "referrer"]
     result = bounce_rate.fit(broken(check, seed), groups=groups, method="fast", seed=seed)
+    if check == "overdispersion":  # It is mended, and not only reported.
+        return "row" in result.cells.codes
     return result.diagnostics().set_index("name").verdict[check] == "warn"
 
 

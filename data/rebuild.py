@@ -11,6 +11,10 @@ EXAMPLES = {
     "mix": ad_effect.simulate_mix(),
     "regions": ad_effect.simulate_regions(days=120, regions=10, treated=2),
     "sessions": bounce_rate.simulate(sessions=2400, pages=80, referrers=12),
+    "redesign": bounce_rate.simulate_change(sessions=9000, pages=14, changed=4, effect=-0.7)
+    .drop(columns="referrer")
+    .groupby(["page", "date", "redesigned", "true_page_deviation"], as_index=False)
+    .sum(),
     "views": recommender.simulate(readers=150, reads=3000, **BLOG),
     "articles": recommender.simulate_articles(**BLOG),
 }

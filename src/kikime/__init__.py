@@ -1,7 +1,7 @@
 """Three marketing questions, answered from an analyst's own files with honest intervals.
 
-The studies are `kikime.ad_effect`, `kikime.bounce_rate` and `kikime.recommender`. They load on first use, so that
-`kikime --help` does not wait for NumPy.
+The studies are `kikime.ad_effect`, `kikime.bounce_rate` and `kikime.recommender`, and `kikime.ga4` reads raw events
+for them. They load on first use, so that `kikime --help` does not wait for NumPy.
 """
 
 from importlib import import_module
@@ -13,7 +13,7 @@ from kikime.core.errors import InputError
 
 __all__ = ["InputError", "load"]
 
-_STUDIES = ("ad_effect", "bounce_rate", "recommender")
+_STUDIES = ("ad_effect", "bounce_rate", "recommender", "ga4")
 
 
 def load(path: str | PathLike[str]) -> Any:

@@ -27,7 +27,7 @@ _BAYESIAN: list[Flag] = [
 ]
 _SHARED: list[Flag] = [
     ("seed", "the same seed gives the same numbers (default: 0)", {"type": int}),
-    ("read", "settle an ambiguous file: encoding=, sheet=, decimal= or date_format=", _MANY),
+    ("read", "settle an ambiguous file: encoding=, sheet=, table=, decimal= or date_format=", _MANY),
 ]
 _SALES: list[Flag] = [
     ("date", "column of dates (default: date); none takes rows in order", _OR_NONE),
@@ -42,6 +42,13 @@ _SALES: list[Flag] = [
     ("rate", "the column is a rate or an average (default: found by its name)", _SWITCH),
     ("timezone", "the shop's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
     ("until", "the last day that the sales cover, if the last week or month is unfinished", {}),
+]
+_SESSIONS: list[Flag] = [
+    ("outcome", "column of the event: yes/no, a count or a rate (default: found by name)", {}),
+    ("trials", "column of sessions or impressions, if rows hold counts", {}),
+    ("outcome_kind", "bounces, bounce_rate, successes or success_rate", {}),
+    ("time", "column of dates or times (default: found by name)", {}),
+    ("timezone", "the site's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
 ]
 _STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
     "ad-effect": (
@@ -71,19 +78,27 @@ _STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
             _BAYESIAN[0],
         ],
     ),
+    "bounce-change": (
+        "05_bounce_change",
+        "whether a change to some pages worked, or why the site's bounce rate moved",
+        [
+            ("after", "the export from after the change; or, of two date ranges, the later one's name", {}),
+            ("on", "the date of the change, for one dated file", {}),
+            ("changed", "pages, patterns such as '/blog/*', or a file that lists them", _MANY),
+            *_SESSIONS,
+            ("groups", "the column of pages, and perhaps that of referrers (default: found by name)", _MANY),
+            *_BAYESIAN[1:],
+        ],
+    ),
     "bounce-rate": (
         "02_bounce_rate",
         "what drives the bounce rate, and which pages to fix",
         [
-            ("outcome", "column of the event: yes/no, a count or a rate (default: found by name)", {}),
-            ("trials", "column of sessions or impressions, if rows hold counts", {}),
-            ("outcome_kind", "bounces, bounce_rate, successes or success_rate", {}),
-            ("groups", "up to three columns, and an interaction such as page:referrer", _MANY),
+            *_SESSIONS,
+            ("groups", "up to four columns, and an interaction such as page:referrer", _MANY),
             ("covariates", "columns, or holiday, daytime, desktop and returning", _MANY | {"nargs": "*"}),
             ("categorical", "covariates that hold numbers but are categories", _MANY),
             ("pages", "a file with a row for each page, whose columns become covariates", {}),
-            ("time", "column to derive holiday and daytime from", {}),
-            ("timezone", "the site's zone, such as Asia/Tokyo, for UTC and Unix times", {}),
             *_BAYESIAN,
         ],
     ),
@@ -107,7 +122,7 @@ _STUDIES: dict[str, tuple[str, str, list[Flag]]] = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if wrong := re.search(r"invalid choice: '(.*?)'", message):
+        if wrong := re.search(r"command: invalid choice: '(.*?)'", message):
             message = f"There is no command {wrong[1]!r}. {suggestion(wrong[1], _STUDIES)}"
         raise InputError(message)
 
@@ -123,10 +138,16 @@ def _parser() -> argparse.ArgumentParser:
         study = commands.add_parser(
             command, help=question, description=question, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )
-        study.add_argument("data", nargs="?", help="CSV, TSV, gzip, Parquet or xlsx (default: a simulated example)")
+        study.add_argument("data", nargs="*", help="CSV, Parquet, xlsx, or GA4's raw events (default: an example)")
         study.add_argument("--out", default=f"reports/{command}", help="folder for the results (default: %(default)s)")
         for name, meaning, settings in flags + _SHARED:
             study.add_argument(*dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"]), help=meaning, **settings)
+    about = "print the BigQuery query that counts GA4's raw events"
+    ga4 = commands.add_parser("ga4", help=about, description=about)
+    ga4.add_argument("action", choices=["sql"])
+    ga4.add_argument("table", nargs="?", default="sessions", help="sessions (default), views or sales")
+    ga4.add_argument("--events", default="project.dataset.events_*", help="your table (default: %(default)s)")
+    ga4.add_argument("--timezone", help="a zone such as Asia/Tokyo (default: the property's own dates)")
     return parser
 
 
@@ -134,8 +155,11 @@ def _parameters(arguments: Sequence[str] | None) -> dict[str, Any]:
     known, unknown = _parser().parse_known_args(arguments)
     given = vars(known)
     if unknown:
-        flags = ["--out", *(f"--{name.replace('_', '-')}" for name, _, _ in _STUDIES[known.command][2] + _SHARED)]
+        own = _STUDIES[known.command][2] + _SHARED if known.command in _STUDIES else []
+        flags = ["--out", *(f"--{name.replace('_', '-')}" for name, _, _ in own)] if own else ["--events", "--timezone"]
         raise InputError(f"There is no option {unknown[0]!r}. {suggestion(unknown[0].partition('=')[0], flags)}")
+    if files := given.pop("data", None):
+        given["data"] = files[0] if len(files) == 1 else files
     if "read" in given:
         given["read"] = _pairs("read", given["read"])
     if costs := given.get("cost"):
@@ -193,6 +217,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGINT, _interrupt)
     try:
         parameters = _parameters(arguments)
+        if parameters["command"] == "ga4":
+            from kikime import ga4
+
+            print(ga4.sql(parameters["table"], parameters["events"], parameters["timezone"]))
+            return 0
         notebook, out = _STUDIES[parameters.pop("command")][0], parameters.pop("out")
         from kikime.report.run import run_notebook
 

@@ -32,6 +32,13 @@ def results():
         "bounce_rate": bounce_rate.fit(
             sessions, groups="page:referrer", covariates="desktop", method="fast", draws=200
         ),
+        "change": bounce_rate.change(
+            bounce_rate.simulate_change(sessions=900, pages=12),
+            on="2026-07-01",
+            changed="/post/2",
+            method="fast",
+            draws=200,
+        ),
         "shelf": shelf,
         "backtest": shelf.backtest(),
         "ratings": recommender.fit_ratings(views, rank=2, sweeps=60),

@@ -16,6 +16,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
         ("ad-effect", ad_effect.fit),
         ("plan-test", ad_effect.plan_test),
         ("bounce-rate", bounce_rate.fit),
+        ("bounce-change", bounce_rate.change),
         ("recommend", recommender.fit),
     ],
 )

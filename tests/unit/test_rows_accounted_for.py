@@ -94,6 +94,12 @@ def test_rows_that_add_up_by_chance_stay():
         assert len(read_table(frame)) == len(frame)
 
 
+@pytest.mark.parametrize("pattern", [[6, 6, 6, 6], [1, 2, 3], [10, 20, 30], [5, 5]])
+def test_a_column_that_repeats_a_pattern_makes_no_subtotals(pattern):
+    frame = pd.DataFrame(SOURCES * 4, columns=NAMES).assign(number=np.resize(pattern, 120))
+    assert len(read_table(frame)) == len(read_table(frame[["page", "number"]])) == 120
+
+
 @settings(max_examples=150)
 @given(
     st.lists(

@@ -92,12 +92,13 @@ def prose(markdown: str) -> Shown:
     return Shown(page.prose(inspect.cleandoc(markdown)))
 
 
-def if_possible[Found](extra: Callable[[], Found]) -> Found | str:
-    """A side analysis, or the reason why this data cannot support it."""
+def if_possible(extra: Callable[[], Any]) -> Shown:
+    """A side analysis, as one part or a tuple of them; or the reason why this data cannot support it."""
     try:
-        return extra()
+        found = extra()
     except InputError as error:
-        return f"Not run. {error}"
+        return show(f"Not run. {error}")
+    return show(*found) if isinstance(found, tuple) else show(found)
 
 
 def stan_program(name: str) -> Shown:

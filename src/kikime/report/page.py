@@ -11,6 +11,8 @@ import pygments
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from kikime.core.text import masked
+
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -60,7 +62,7 @@ def render(notebook: Any) -> str:
             body.append(shown)
         elif shown:
             body += [shown, _folded("Code", cell.source)]
-    body.append(_folded("Parameters and set-up code", "\n\n".join(setup)))
+    body.append(_folded("Parameters and set-up code", masked("\n\n".join(setup))))
     title = re.search(r"<h1[^>]*>(.*?)</h1>", "".join(body), re.DOTALL)
     style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return (

@@ -4,7 +4,7 @@ import copy
 import logging
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from kikime.core.writing.staging import whole_folder
 from kikime.report import relay
 from kikime.report.page import render
 
-_FILE_PARAMETERS = ("data", "pages", "items", "plan")
+_FILE_PARAMETERS = ("data", "pages", "items", "plan", "after", "changed")
 _OPENING = "opening"
 
 
@@ -28,12 +28,9 @@ def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[s
     """Returns the headline with its trust line, and whether the fit is reliable. A failure leaves `out` as it was."""
     source = bundled("notebooks", f"{name}.ipynb")
     declared = papermill.inspect_notebook(source)
-    given = dict(parameters)
-    for key, value in given.items():
+    for key in parameters:
         require_choice("A parameter", key, declared)
-        if key in _FILE_PARAMETERS and value is not None:
-            given[key] = str(Path(value).expanduser().resolve())
-            inputs.protect(Path(given[key]))
+    given = _with_files(parameters, _located)
     kept = f"{name}.ipynb"
     # The kernel runs in a private folder, since a mounted drive may not allow its sockets.
     with whole_folder(out, ["report.html", "summary.csv", kept]) as scratch, tempfile.TemporaryDirectory() as private:
@@ -41,12 +38,30 @@ def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[s
         verdict = next(cell for cell in notebook.cells if _OPENING in cell.metadata.tags).outputs[-1].metadata["kikime"]
         _trim(notebook, example=given.get("data") is None, reliable=verdict["reliable"])
         nbformat.write(_with_parameters(notebook, given | {"out": "."}), scratch / kept)
-        nameless = {
-            key: Path(value).name if key in _FILE_PARAMETERS and value else value for key, value in given.items()
-        }
-        page = render(_with_parameters(notebook, {key: each for key, each in nameless.items() if key != "exclude"}))
+        nameless = _with_files(
+            given, lambda key, path: path if key == "changed" and not Path(path).is_file() else Path(path).name
+        )
+        page = render(_with_parameters(notebook, nameless))
         (scratch / "report.html").write_text(page, encoding="utf-8")
     return verdict["text"], verdict["reliable"]
+
+
+def _with_files(parameters: Mapping[str, Any], change: Callable[[str, str], str]) -> dict[str, Any]:
+    changed = dict(parameters)
+    for key in _FILE_PARAMETERS:
+        if given := parameters.get(key):
+            changed[key] = [change(key, each) for each in given] if isinstance(given, list) else change(key, given)
+    return changed
+
+
+def _located(key: str, given: str) -> str:
+    """The whole path, since the kernel runs elsewhere. `after` and `changed` may be names and not files."""
+    path = Path(given).expanduser().resolve()
+    if (key == "after" and not (path.is_file() or inputs.several(path))) or (key == "changed" and not path.is_file()):
+        return given
+    for file in inputs.several(path) or [path]:
+        inputs.protect(file)
+    return str(path)
 
 
 def _with_parameters(executed: Any, parameters: Mapping[str, Any]) -> Any:

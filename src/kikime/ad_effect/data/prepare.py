@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from kikime import ga4
 from kikime.ad_effect.data import closures
 from kikime.ad_effect.data.adjusters import read_calendar, read_controls
 from kikime.ad_effect.data.campaigns import choose_channels, exposures, read_experiments
@@ -60,6 +61,8 @@ def prepare(
     require_choice("aggregate", aggregate, [None, "sum"])
     require_choice("rate", rate, [None, True, False])
     campaigns, controls = campaigns if isinstance(campaigns, Mapping) else as_list(campaigns), as_list(controls)
+    if ga4.is_export(data, [sales]):
+        data, timezone = ga4.sales(data, timezone), None
     table = read_table(data, read, expected=[date, sales, region, *campaigns, *controls])
     named = campaigns.values() if isinstance(campaigns, Mapping) else campaigns
     sales, (table, date) = table.column(sales), dated(table, date, [sales, region, *named, *controls])

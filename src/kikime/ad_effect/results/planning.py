@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # Matplotlib is slow to import, and a plan does not need it.
     from matplotlib.figure import Figure
 
 _REHEARSALS, _PLANTED = 8, 3
+_LUCK = 1.1  # Regions that were chosen for their past look about this much better than they will be.
 _GROUP_SIZES, _MOST_SHARE = (1, 3, 6), 0.35
 
 
@@ -90,6 +91,9 @@ def rehearse(
             share = sum(np.nanmean(group.regions[name]) for name in treated) / everywhere if treated else 1.0
             for length in lengths:
                 found = _detectable(group, spec, length, seed, progress)
+                found = {
+                    name: each * (_LUCK if choose and name != "false_alarms" else 1) for name, each in found.items()
+                }
                 place = {"group": treated, "treated": ", ".join(treated), "share": share}
                 rows.append({**place, "length": length, **found})
     table = pd.DataFrame(rows)
@@ -135,7 +139,7 @@ def _detectable(series: Series, spec: Spec, length: int, seed: int, progress: Pr
     trial, later = 1.96 * np.median(sd) + 0.84 * spread, list(idle)[-_PLANTED:]
     planted = np.array([fitted(end, trial) for end in later])
     recovered = np.mean(planted[:, 0] - mean[-len(later) :]) / trial
-    reach = np.median(mean - lower) * np.mean((planted[:, 0] - planted[:, 2]) / (mean - lower)[-len(later) :])
+    reach = np.mean(planted[:, 0] - planted[:, 2])  # On the latest dates, which have most history, as the test will.
     detectable = (reach + (POWER_SDS - 1.96) * spread) / max(recovered, 0.25)
     usual = np.nanmean(series.sales[:known][-max(4 * length, LEAST_PERIODS) :]) * (1 if series.is_rate else length)
     return {"detectable": detectable, "percent": 100 * detectable / usual, "false_alarms": np.mean(lower * upper > 0)}

@@ -12,7 +12,10 @@ from kikime.core.frozen import Frozen
 
 @dataclass(frozen=True)
 class Cells(Frozen):
-    """One entry for each cell. `codes` index a group's `levels`; an interaction's levels are its `pair_codes`."""
+    """One entry for each cell. `codes` index a group's `levels`; an interaction's levels are its `pair_codes`.
+
+    `parents` gives an interaction's two groups, or the one group that another is nested in.
+    """
 
     trials: np.ndarray
     events: np.ndarray
@@ -39,10 +42,22 @@ class Cells(Frozen):
 
     def belongs_to(self, group: str) -> np.ndarray:
         """Which covariates describe a group's levels, as a page's length does: those constant within every level."""
-        codes = self.codes[group]
-        one_cell = np.zeros(self.sizes[group], int)
-        one_cell[codes] = np.arange(len(codes))
-        return np.array([(column == column[one_cell][codes]).all() for column in self.covariates.T], dtype=bool)
+        return np.array([is_constant_within(column, self.codes[group]) for column in self.covariates.T], dtype=bool)
+
+    def without(self, group: str) -> "Cells":
+        """Less one group."""
+        codes, levels, parents = (
+            {key: each for key, each in held.items() if key != group}
+            for held in (self.codes, self.levels, self.parents)
+        )
+        return replace(self, codes=codes, levels=levels, parents=parents)
+
+
+def is_constant_within(values: np.ndarray, units: np.ndarray) -> bool:
+    """Whether each unit, numbered from 0, has one value."""
+    example = np.zeros(units.max() + 1, values.dtype)
+    example[units] = values
+    return bool((values == example[units]).all())
 
 
 def distinct_rows(columns: Iterable[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:

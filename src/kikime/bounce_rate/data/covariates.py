@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kikime.bounce_rate.data import names
-from kikime.bounce_rate.data.derived import DERIVED, Clock, NeedsTimezone, derive
+from kikime.bounce_rate.data.derived import DERIVED, Clock, NeedsTimezone, When, derive
 from kikime.bounce_rate.data.encoding import Covariate, describe, encode, encode_flag
 from kikime.bounce_rate.data.groups import group_column, group_labels
 from kikime.core.errors import InputError, Option, as_list, require_at_most, suggestion
@@ -38,6 +38,7 @@ def plan(
     categorical: Any,
     pages: Table | None,
     clock: Clock,
+    when: When | None,
     notes: list[str],
 ) -> tuple[Recipe, dict[str, np.ndarray]]:
     """Decide what each covariate is. Returns the recipe, and the numeric columns of the table's own rows."""
@@ -51,7 +52,7 @@ def plan(
         wanted = list(dict.fromkeys(map(str, as_list(covariates))))
     joined = [name for name in wanted if pages and pages.find(name) and not table.find(name)]
     try:
-        derived = derive(table, [name for name in wanted if not table.find(name)], clock)
+        derived = derive(table, [name for name in wanted if not table.find(name)], clock, when)
     except NeedsTimezone as error:
         if covariates is not None or clock.column:
             raise

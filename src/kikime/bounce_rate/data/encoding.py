@@ -91,3 +91,12 @@ def encode_flag(covariate: Covariate, flags: np.ndarray) -> dict[str, np.ndarray
     if ((flags != 0) & (flags != 1) & ~np.isnan(flags)).any():
         raise InputError(f"Column {covariate.name!r} was yes or no in the fit, and now holds other numbers.")
     return dict(zip(covariate.columns, [flags == 1, np.isnan(flags)], strict=False))
+
+
+def parts_of(covariate: Covariate, columns: tuple[str, ...], matrix: np.ndarray) -> pd.Categorical:
+    """The level of a flag or a category in each row of a matrix that has its columns."""
+    own = [name for name in covariate.columns if name in columns]
+    reference = covariate.levels[0] if covariate.kind == "category" else f"not {covariate.name}"
+    codes = matrix[:, [columns.index(name) for name in own]] @ np.arange(1, len(own) + 1)
+    labels = [reference, *(name.removeprefix(f"{covariate.name}[").removesuffix("]") for name in own)]
+    return pd.Categorical.from_codes(codes.astype(int), labels)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from kikime import ga4
 from kikime.bounce_rate.data import names
 from kikime.core import inputs
 from kikime.core.checks import Check, check
@@ -22,8 +23,10 @@ RIGHT_EXPORT = (
 _TOTAL_SLACK = 0.05  # GA4 estimates its session counts, so rows and total never quite agree.
 
 
-def read_export(data: Data, read: Read, named: list[object]) -> tuple[Table, tuple[Check, ...]]:
-    """The table, reduced to one segment, with a check on whether an API response is complete."""
+def read_export(data: Data, read: Read, named: list[object], timezone: str | None) -> tuple[Table, tuple[Check, ...]]:
+    """The table, reduced to one segment, with a check on whether an API response is complete. Events are counted."""
+    if ga4.is_export(data, [*names.TRIALS, *names.OUTCOMES["bounces"]]):
+        data = ga4.sessions(data, timezone)
     if not isinstance(data, pd.DataFrame) and str(data).lower().endswith(".json"):
         return _api_response(Path(data).expanduser(), read)
     try:
@@ -96,6 +99,12 @@ def refuse_double_counting(table: Table) -> None:
         raise InputError(
             f"Column {column!r} gives a session one row for each page or event in it, so sessions are counted more "
             f"than once. Export without it. {RIGHT_EXPORT}"
+        )
+    if column and column == table.find("event name") and table.cells[column].iloc[0] == "session_start":
+        table.refuse(
+            column,
+            np.array([bool(table.find("session engaged"))]),
+            "these are session_start events alone, which GA4 seldom marks as engaged. Export every event.",
         )
     if column := table.find(*names.SESSION_ID):
         ids, user = values.labels(table, column), table.find(*names.USER_ID)

@@ -1,6 +1,5 @@
 """The grouping columns, such as page and referrer, and the interactions between them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,21 +9,15 @@ import pandas as pd
 from kikime.bounce_rate.data import names
 from kikime.core.errors import InputError, Option, as_list, quoted, require_at_most
 from kikime.core.reading import values
-from kikime.core.reading.files import TEXT
+from kikime.core.reading.addresses import plain_addresses
 from kikime.core.reading.tables import Table
-
-_TRACKING = re.compile(
-    r"(utm_\w*|mtm_\w+|pk_\w+|hsa_\w+|mc_[ce]id|_ga|_gl|_hs\w+|gad_\w+|[gw]braid|(g|d|y|fb|ms|tt|tw)cli?k?id|"
-    r"gclsrc|srsltid|igshid|li_fat_id|mkt_tok)(=.*)?",
-    re.IGNORECASE,
-)
 
 
 def find_groups(table: Table, groups: Any) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
     """Each group's column, and each interaction's two groups."""
     if groups is None:
         columns = {role: found for role, known in names.GROUPS.items() if (found := table.find(*known))}
-        if not columns:
+        if not columns and not table.find(*names.TIME):
             raise InputError(
                 f"There is no landing page or source column among {quoted(table.names, 12)}. Name one with ",
                 Option("groups"),
@@ -39,8 +32,7 @@ def find_groups(table: Table, groups: Any) -> tuple[dict[str, str], dict[str, tu
             raise InputError(f"An interaction joins two different groups, as 'page:referrer' does; {group!r} does not.")
         columns |= {part: group_column(table, part) for part in parts}
         interactions |= {group: parts} if len(parts) == 2 else {}
-    require_at_most(len(columns), 3, "groups", "Give those with few levels as covariates.")
-    require_at_most(len(interactions), 1, "interactions", "Keep the one that matters most.")
+    require_at_most(len(columns), 4, "groups", "Give those with few levels as covariates.")
     return columns, interactions
 
 
@@ -52,22 +44,15 @@ def group_column(table: Table, *spellings: str) -> str:
 def group_labels(table: Table, column: str) -> values.Labels:
     """A group's levels. Addresses that differ only by tracking parameters or a trailing slash are one level."""
     found = values.labels(table, column)
-    levels = found.levels.mask(found.levels == "", names.NOT_SET)
-    untidy = levels.str.match(r"(/|https?://).*(\?|/$|/#)")
-    levels[untidy] = pd.array([_plain_address(address) for address in levels[untidy]], dtype=TEXT)
-    return found.renamed(levels).sorted()
-
-
-def _plain_address(address: str) -> str:
-    address, hash_sign, fragment = address.partition("#")
-    path, _, query = address.partition("?")
-    kept = "&".join(part for part in query.split("&") if part and not _TRACKING.fullmatch(part))
-    if path.strip("/"):
-        path = path.rstrip("/") + "/" * bool(re.fullmatch(r"https?://[^/]+/*", path))
-    return path + "?" * bool(kept) + kept + hash_sign + fragment
+    return found.renamed(plain_addresses(found.levels.mask(found.levels == "", names.NOT_SET))).sorted()
 
 
 def pair_codes(parents: Sequence[str], codes: Mapping[str, np.ndarray], sizes: Mapping[str, int]) -> np.ndarray:
     """One number for each pair of levels, and -1 where either level is unknown."""
     first, second = (codes[parent].astype(np.int64) for parent in parents)
     return np.where((first < 0) | (second < 0), -1, first * sizes[parents[1]] + second)
+
+
+def plain_page(page: object) -> str:
+    """One name, as its level is written."""
+    return str(plain_addresses(values.labels_of(pd.Series([page])).levels)[0])

@@ -78,6 +78,7 @@ OUTCOMES = {
 ONE_SESSION = ("bounced", "bounce", "isbounce", "sessionengaged", "clicked")  # As `name_key` writes them.
 SESSION_ID = ("session key", "session id", "idVisit", "ga_session_id")
 USER_ID = ("user_pseudo_id", "user id", "user", "client id", "visitor id", "fullVisitorId")
+PERIOD = ("period", "month", "year month", "week", "年月", "月", "週")
 DATE_RANGE = ("date range", "date comparison", "期間")
 # A session has many values of each of these, and so would stand in many rows.
 SPLITS_SESSIONS = (
@@ -124,4 +125,15 @@ NOT_A_LEVEL = (NOT_SET, "(other)", "Others", "その他")
 
 EXPECTED = (*PAGE, *REFERRER, *TRIALS, *SHOWN, *(name for names in OUTCOMES.values() for name in names))
 # Not signs of the right table, but worth keeping from a large file.
-ALSO_USED = (*DEVICE, *VISITOR, *SESSION_NUMBER, *TIME, *HOUR, *COVARIATES, *SESSION_ID, *USER_ID, *SPLITS_SESSIONS)
+ALSO_USED = (
+    *DEVICE,
+    *VISITOR,
+    *SESSION_NUMBER,
+    *TIME,
+    *HOUR,
+    *COVARIATES,
+    *SESSION_ID,
+    *USER_ID,
+    *PERIOD,
+    *SPLITS_SESSIONS,
+)

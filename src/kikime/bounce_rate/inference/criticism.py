@@ -1,6 +1,6 @@
 """Predictive checks: do the residuals vary, by page, by referrer or by row, more than binomial chance allows?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -60,9 +60,21 @@ def _by_unit(found: Residuals, units: np.ndarray) -> tuple[float, float]:
     return _score_test(residual, variance, moved**2, cumulant)
 
 
-def interaction(paired: Cells, found: Residuals) -> Check:
+def by_row(prepared: Prepared, found: Residuals) -> Residuals:
+    """The residuals of the file's rows, from those of its cells."""
+    counts, rate = prepared.counts, found.rate[prepared.cell_of_row]
+    variance = counts.trials * rate * (1 - rate)
+    return Residuals(counts.events - counts.trials * rate, variance, found.logit_sd[prepared.cell_of_row], rate)
+
+
+def strays(prepared: Prepared, found: Residuals, units: np.ndarray) -> bool:
+    """Whether the rows of each unit miss together. A hint will do: a needless deviation costs next to nothing."""
+    p, ratio = _by_unit(replace(by_row(prepared, found), logit_sd=np.zeros(len(units))), units)
+    return p < 0.3 and ratio > 1.02
+
+
+def interaction(paired: Cells, name: str, found: Residuals) -> Check:
     """Whether pairs of levels differ by more than the two groups' effects add up to."""
-    (name,) = paired.parents
     p, ratio = _by_unit(found, paired.codes[name])
     first, second = paired.parents[name]
     advice = f"The effect of a {first} depends on the {second}, which this model misses. Add {name!r} to groups."
@@ -71,10 +83,10 @@ def interaction(paired: Cells, found: Residuals) -> Check:
 
 def criticise(prepared: Prepared, cells: Cells, found: Residuals, draws: Draws) -> tuple[Check, ...]:
     """A check for each group, and one for overdispersion."""
-    groups = [group for group in cells.codes if group not in cells.parents]
+    groups = [group for group in prepared.group_columns if group not in cells.parents]
     own = np.any([cells.belongs_to(group) for group in groups], axis=0) if groups else np.zeros(0, bool)
     per_session = {name: cells.covariates[:, at] for at, name in enumerate(cells.columns) if groups and not own[at]}
-    return (*(_by_group(cells, group, per_session, found, draws) for group in groups), _overdispersion(prepared, found))
+    return (*(_by_group(cells, group, per_session, found, draws) for group in groups), overdispersion(prepared, found))
 
 
 def _by_group(cells: Cells, group: str, covariates: dict[str, np.ndarray], found: Residuals, draws: Draws) -> Check:
@@ -103,14 +115,9 @@ def _by_group(cells: Cells, group: str, covariates: dict[str, np.ndarray], found
     return check(f"by {group}", -np.log10(np.clip(p, 1e-99, 1)) + 0.0, ok=p > _FALSE_ALARMS, advice=advice)
 
 
-def _overdispersion(prepared: Prepared, found: Residuals) -> Check:
+def overdispersion(prepared: Prepared, found: Residuals) -> Check:
     """On the file's rows where they hold counts, since summing them into cells would hide it; otherwise on cells."""
-    counts, cell = prepared.counts, prepared.cell_of_row
-    if counts.trials_column is not None:
-        rate = found.rate[cell]
-        found = Residuals(
-            counts.events - counts.trials * rate, counts.trials * rate * (1 - rate), found.logit_sd[cell], rate
-        )
+    found = found if prepared.counts.trials_column is None else by_row(prepared, found)
     bernoulli_variance = found.rate * (1 - found.rate)
     several = found.variance > 1.5 * bernoulli_variance  # A single session cannot be overdispersed.
     variance, bernoulli_variance = found.variance[several], bernoulli_variance[several]
@@ -122,6 +129,6 @@ def _overdispersion(prepared: Prepared, found: Residuals) -> Check:
     )
     advice = (
         f"Counts vary {ratio:.1f} times as much as independent sessions would, so the intervals are too narrow. "
-        "Add what differs between rows, such as the date, as a group."
+        "Look for bots, or for rows that were scaled up from a sample."
     )
     return check("overdispersion", ratio, ok=p > _FALSE_ALARMS or ratio < 1.05, advice=advice)

@@ -1,4 +1,4 @@
-"""Choose the model's groups, run either method, and judge the result."""
+"""Run either method, and judge the result."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,18 +50,6 @@ def fit_fast(cells: Cells) -> Fitted:
     """The fast method, trying harder once."""
     model = build(cells)
     return Fitted(cells, model, try_harder_once(lambda harder: approximate(model, harder)))
-
-
-def with_interaction_if_seen(fitted: Fitted, *, may_add: bool, notes: list[str]) -> tuple[Fitted, tuple[Check, ...]]:
-    """Test the first two groups for an interaction, and add it or, if the user chose the groups, report on it."""
-    if fitted.cells.parents or len(parents := tuple(fitted.cells.codes)[:2]) < 2:
-        return fitted, ()
-    paired = fitted.cells.with_interaction(":".join(parents), parents)
-    test = criticism.interaction(paired, fitted.residuals)
-    if test.verdict == "pass" or not may_add:
-        return fitted, (test,)
-    notes.append(f"Added the group {':'.join(parents)!r}: a {parents[0]}'s effect depends on the {parents[1]}.")
-    return fit_fast(paired), ()
 
 
 def sample(fitted: Fitted, method: str, *, draws: int | None, seed: int) -> Posterior:

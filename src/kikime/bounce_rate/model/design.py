@@ -76,12 +76,16 @@ class Model:
         return np.column_stack([coefficients[:, 0] - slopes @ self.centre, slopes])
 
 
+def blocks(cells: Cells) -> tuple[str | None, str | None, list[str]]:
+    """The main group, the nested one, and those of the dense block."""
+    nested = max(cells.parents, key=cells.sizes.__getitem__, default=None)
+    main = max(cells.parents[nested] if nested else cells.codes, key=cells.sizes.__getitem__, default=None)
+    return main, nested, [group for group in cells.codes if group not in (nested, main)]
+
+
 def build(cells: Cells) -> Model:
     """Scale the covariates and choose the blocks."""
-    groups, sizes = tuple(cells.codes), cells.sizes
-    nested = next(iter(cells.parents), None)
-    main = max(cells.parents[nested] if nested else groups, key=sizes.__getitem__, default=None)
-    others = [group for group in groups if group not in (nested, main)]
+    groups, sizes, (main, nested, others) = tuple(cells.codes), cells.sizes, blocks(cells)
     dense = sum(sizes[group] for group in others)
     require_at_most(
         dense,

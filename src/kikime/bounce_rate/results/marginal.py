@@ -18,16 +18,19 @@ _BATCH = 200_000
 WORST = 10
 
 
-def _fewer(draws: Draws, wanted: int) -> Draws:
+def fewer(draws: Draws, wanted: int) -> Draws:
     """About this many draws, with the coefficients and the deviations in step."""
     step = max(1, len(draws.scales[:: draws.thin]) // wanted)
     deviations = {group: np.ascontiguousarray(values[:, ::step]) for group, values in draws.deviations.items()}
     return Draws(draws.coefficients[:: draws.thin * step], draws.scales[:: draws.thin * step], deviations, 1)
 
 
-def _logits(
-    covariates: np.ndarray, codes: Mapping[str, np.ndarray], draws: Draws
-) -> Iterator[tuple[slice, np.ndarray]]:
+def affordable(cells: Cells) -> int:
+    """How many draws to put through every cell."""
+    return max(100, _WORK // len(cells.trials))
+
+
+def logits(covariates: np.ndarray, codes: Mapping[str, np.ndarray], draws: Draws) -> Iterator[tuple[slice, np.ndarray]]:
     """Batches of logits, shaped (cell, draw). An unknown level, coded -1, adds nothing."""
     size = max(1, _BATCH // len(draws.coefficients))
     for start in range(0, len(covariates), size):
@@ -40,7 +43,7 @@ def _logits(
         yield part, logit
 
 
-def _rate(logit: np.ndarray) -> np.ndarray:
+def rate(logit: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(logit / 2)) / 2  # NumPy vectorises tanh, and SciPy does not vectorise expit.
 
 
@@ -48,9 +51,9 @@ def predicted(covariates: np.ndarray, codes: Mapping[str, np.ndarray], draws: Dr
     """Each row's probability, averaged over the posterior and, for an unknown level, over its group's population."""
     coefficients = draws.coefficients.mean(axis=0)
     mean = coefficients[0] + covariates @ coefficients[1:]
-    variance = np.concatenate(
-        [logit.var(axis=1) for _, logit in _logits(covariates, codes, _fewer(draws, 100))]
-    ).astype(float)
+    variance = np.concatenate([logit.var(axis=1) for _, logit in logits(covariates, codes, fewer(draws, 100))]).astype(
+        float
+    )
     for (group, deviations), sds in zip(draws.deviations.items(), draws.scales.T, strict=True):
         known = codes[group] >= 0
         mean += known * deviations.mean(axis=1, dtype=float)[codes[group]]
@@ -61,30 +64,59 @@ def predicted(covariates: np.ndarray, codes: Mapping[str, np.ndarray], draws: Dr
     )
 
 
-def level_draws(cells: Cells, draws: Draws, group: str) -> tuple[np.ndarray, np.ndarray]:
+def level_draws(
+    cells: Cells, draws: Draws, group: str, units: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Draws of each level's expected events, and of how many more that is than a typical level would have.
 
     A typical level has the same traffic, average values of the level's own covariates, and no deviation, whether its
-    own or in an interaction.
+    own or in an interaction. With `units`, the sums are over those in place of the levels; -1 leaves a cell out.
     """
-    draws = _fewer(draws, max(100, _WORK // len(cells.trials)))
-    codes, size, own = cells.codes[group], cells.sizes[group], cells.belongs_to(group)
-    described = np.zeros((size, own.sum()))
+    draws, codes = fewer(draws, affordable(cells)), cells.codes[group]
+    own = cells.belongs_to(group) & (group not in cells.parents)
+    described = np.zeros((cells.sizes[group], own.sum()))
     described[codes] = cells.covariates[:, own]
     effect = draws.deviations[group] + (
         (described - described.mean(axis=0)) @ draws.coefficients[:, 1:][:, own].T
     ).astype(np.float32)
-    expected, typical = np.zeros((2, *effect.shape))
-    for part, logit in _logits(cells.covariates, cells.codes, draws):
-        levels, position = np.unique(codes[part], return_inverse=True)
-        totals = csr_array((cells.trials[part].astype(np.float32), (position, np.arange(len(position)))))
-        expected[levels] += totals @ _rate(logit)
-        logit -= effect[codes[part]]
+    kept = slice(None) if units is None else units >= 0
+    units, trials = (codes if units is None else units)[kept], cells.trials[kept].astype(np.float32)
+    every = {name: each[kept] for name, each in cells.codes.items()}
+    expected, typical = np.zeros((2, units.max() + 1, effect.shape[1]))
+    for part, logit in logits(cells.covariates[kept], every, draws):
+        levels, position = np.unique(units[part], return_inverse=True)
+        totals = csr_array((trials[part], (position, np.arange(len(position)))))
+        expected[levels] += totals @ rate(logit)
+        logit -= effect[every[group][part]]
         for name, parents in cells.parents.items():
             if group in parents:
-                logit -= draws.deviations[name][cells.codes[name][part]]
-        typical[levels] += totals @ _rate(logit)
+                logit -= draws.deviations[name][every[name][part]]
+        typical[levels] += totals @ rate(logit)
     return expected, expected - typical
+
+
+def explanation(
+    cells: Cells, draws: Draws, group: str, level: int, kinds: Mapping[str, pd.Categorical], *, harmful: bool
+) -> pd.DataFrame:
+    """One level's excess, split in each of some ways. `kinds` gives each cell's part under each."""
+    tables, is_own = [], cells.codes[group] == level
+    for by, parts in kinds.items():
+        present, units = np.unique(parts.codes[is_own], return_inverse=True)
+        every = np.full(len(is_own), -1)
+        every[is_own] = units
+        expected, excess = level_draws(cells, draws, group, every)
+        trials, events = (np.bincount(units, each[is_own]) for each in (cells.trials, cells.events))
+        harm = excess if harmful else -excess
+        table = {
+            "by": by,
+            "part": parts.categories[present],
+            "sessions": trials.astype(int),
+            "raw_rate": events / trials,
+        }
+        table |= {"typical_rate": (expected - excess).mean(axis=1) / trials, "excess": harm.mean(axis=1)}
+        table |= dict(zip(["lower", "upper"], interval(harm.T), strict=True))
+        tables.append(pd.DataFrame(table).sort_values("excess", ascending=False))
+    return pd.concat(tables, ignore_index=True)
 
 
 def level_table(cells: Cells, draws: Draws, group: str, *, harmful: bool, ranked: np.ndarray) -> pd.DataFrame:
@@ -112,12 +144,12 @@ def percentage_points(cells: Cells, draws: Draws, recipe: Recipe) -> dict[str, n
 
     For a flag or a level, that is everyone having it against everyone at the reference. For a number it is the slope.
     """
-    draws = _fewer(draws, max(100, _WORK // (2 * len(cells.trials))))
+    draws = fewer(draws, max(100, _WORK // (2 * len(cells.trials))))
     slopes, share = draws.coefficients[:, 1:].T, (100 * cells.trials / cells.trials.sum()).astype(np.float32)
     points = np.zeros(slopes.shape)
-    for part, logit in _logits(cells.covariates, cells.codes, draws):
-        rate = _rate(logit)
-        steepness = share[part] @ (rate * (1 - rate))
+    for part, logit in logits(cells.covariates, cells.codes, draws):
+        chance = rate(logit)
+        steepness = share[part] @ (chance * (1 - chance))
         for covariate in recipe.covariates:
             own = [cells.columns.index(name) for name in covariate.columns if name in cells.columns]
             if covariate.kind == "number":
@@ -125,5 +157,5 @@ def percentage_points(cells: Cells, draws: Draws, recipe: Recipe) -> dict[str, n
                 continue
             single = slopes[own].astype(np.float32)
             reference = logit - cells.covariates[part][:, own].astype(np.float32) @ single
-            points[own] += [share[part] @ _rate(reference + slope) for slope in single] - share[part] @ _rate(reference)
+            points[own] += [share[part] @ rate(reference + slope) for slope in single] - share[part] @ rate(reference)
     return dict(zip(cells.columns, points, strict=True))

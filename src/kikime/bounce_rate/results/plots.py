@@ -12,7 +12,18 @@ from kikime.core import plotting
 from kikime.core.plotting import ACCENT, DATA, ESTIMATE, TRUTH, chart, label, legend_below, traces
 from kikime.core.text import amount
 
-__all__ = ["calibration", "coefficients", "points", "ranking", "rates", "roc", "traces"]
+__all__ = [
+    "calibration",
+    "change",
+    "coefficients",
+    "movers",
+    "over_time",
+    "points",
+    "ranking",
+    "rates",
+    "roc",
+    "traces",
+]
 
 _MOST_DRIVERS = 25
 
@@ -25,7 +36,7 @@ def ranking(figure: Figure, worst: pd.DataFrame, event: str, harmful: bool) -> N
     plotting.interval_rows(axes, worst.index, worst["excess"], worst["lower"], worst["upper"])
     harm = f"{'Extra' if harmful else 'Missing'} {label(event)}"
     axes.set(
-        title="Where there is most to gain",
+        title="Where there is most to gain" if (worst["lower"] > 0).any() else "None is clearly worse than typical",
         xlabel=f"{harm} against a typical {label(worst.index.name)}, with 95% interval",
     )
 
@@ -116,3 +127,45 @@ def calibration(figure: Figure, tables: Mapping[str, pd.DataFrame], overall: flo
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     legend_below(figure)
+
+
+@chart
+def over_time(figure: Figure, daily: pd.DataFrame, rate: str) -> None:
+    """The rate on each date, or in each week of a long file, with the band that chance alone would give it."""
+    table = daily.set_index("date")[["sessions", "events"]]
+    table = table.resample("7D").sum().query("sessions > 0") if len(table) > 200 else table
+    axes, share = figure.subplots(), (table["events"] + 2) / (table["sessions"] + 4)
+    half = 1.96 * np.sqrt(share * (1 - share) / (table["sessions"] + 4))
+    raw = table["events"] / table["sessions"]
+    plotting.band(axes, table.index, raw, (share - half).clip(0), (share + half).clip(upper=1), "Observed")
+    axes.set_title(f"The {label(rate)} over time")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    legend_below(figure)
+
+
+@chart
+def change(figure: Figure, summary: pd.DataFrame, rate: str) -> None:
+    """The changed pages' effect, if there is one, and the site's move in its two parts."""
+    first = (
+        {"change": "The change's effect", "site": "The whole site"}
+        if "site" in summary.index
+        else {"change": "The whole site"}
+    )
+    names = first | {"mix": "from the traffic's mix", "behaviour": "from behaviour"}
+    axes, rows = figure.subplots(), summary.loc[list(names)]
+    figure.set_size_inches(8, 1.3 + 0.35 * len(rows))
+    plotting.interval_rows(
+        axes, names.values(), rows["mean"], rows["lower"], rows["upper"], [ESTIMATE, *[DATA] * (len(rows) - 1)]
+    )
+    axes.set(title=f"How the {label(rate)} moved", xlabel="Percentage points, with 95% interval")
+
+
+@chart
+def movers(figure: Figure, pages: pd.DataFrame, rate: str) -> None:
+    """The pages that moved most, with the changed ones in another colour."""
+    axes = figure.subplots()
+    figure.set_size_inches(8, 1.1 + 0.26 * max(len(pages), 3))
+    colours = np.where(pages["changed"], ACCENT, ESTIMATE)
+    plotting.interval_rows(axes, pages.index, pages["change"], pages["lower"], pages["upper"], colours)
+    title = "The pages that moved most" + " (changed ones in orange)" * bool(pages["changed"].any())
+    axes.set(title=title, xlabel=f"Points of {label(rate)}, with 95% interval")

@@ -6,13 +6,22 @@ from kikime.bounce_rate.data.derived import Clock
 from kikime.bounce_rate.data.encoding import Covariate
 from kikime.bounce_rate.data.outcome import Event
 from kikime.bounce_rate.inference.draws import Draws
+from kikime.bounce_rate.results.change import Change
 from kikime.bounce_rate.results.drivers import BounceRate
 from kikime.core.writing.saving import BAYESIAN_KEYS, declare
 
 declare(
     "bounce_rate.result",
     BounceRate,
-    BAYESIAN_KEYS | {"event": "event", "cells": "cells", "recipe": "recipe", "groups": "groups", "draws": "posterior"},
+    BAYESIAN_KEYS
+    | {
+        "event": "event",
+        "cells": "cells",
+        "recipe": "recipe",
+        "groups": "groups",
+        "draws": "posterior",
+        "over_time": "daily",
+    },
 )
 declare("bounce_rate.event", Event, {"name": "name", "trials_name": "trials_name", "harmful": "harmful"})
 declare(
@@ -39,4 +48,10 @@ declare(
     "bounce_rate.draws",
     Draws,
     {"coefficients": "coefficients", "sds": "scales", "deviations": "deviations", "thin": "thin"},
+)
+declare(
+    "bounce_rate.change",
+    Change,
+    BAYESIAN_KEYS
+    | {"event": "event", "draws": "posterior", "pages": "by_page", "over_time": "daily", "periods": "periods"},
 )

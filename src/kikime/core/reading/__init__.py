@@ -6,5 +6,5 @@ from typing import Any
 
 import pandas as pd
 
-type Data = str | PathLike[str] | pd.DataFrame
+type Data = str | PathLike[str] | pd.DataFrame | list[Any]
 type Read = Mapping[str, Any] | None

@@ -23,6 +23,10 @@ _ROW_CAPS = (100, 300, 1_000, 5_000, 10_000, 16_000, 50_000, 65_535, 100_000, 25
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
 
 
+class TwinTables(InputError):
+    """The file has two tables that fit."""
+
+
 class NoRows(InputError):
     """The table has a header and nothing under it."""
 
@@ -35,6 +39,7 @@ class ReadOptions:
     sheet: str | int | None = None
     decimal: str | None = None
     date_format: str | None = None
+    table: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Table:
     total: tuple[str, ...] = ()
     above_header: tuple[str, ...] = ()
     has_types: bool = False
+    titles: str = ""
     unread: Mapping[str, Callable[[], pd.Series]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -91,7 +97,8 @@ class Table:
 
     def row(self, position: int) -> str:
         """How to point a user to the row at this position."""
-        return f"row {self.cells.index[position]}"
+        label = self.cells.index[position]
+        return f"row {label[-1]} of {label[0]}" if isinstance(label, tuple) else f"row {label}"
 
     def refuse(self, column: str, wrong: Any, *problem: str | Option) -> None:
         """Raise for the first row where `wrong` is true, naming the column, the row and the value."""
@@ -111,10 +118,12 @@ def read_table(data: Data, read: Read = None, expected: Iterable[object] = (), l
     options, keys = _options(read), set(map(name_key, expected))
     if isinstance(data, pd.DataFrame):
         table = _typed_table(data, "the DataFrame", options)
-    elif isinstance(data, str | PathLike):
+    elif (paths := inputs.several(data)) is not None and len(paths) > 1:
+        table = _stacked([_read_file(path, options, keys, keys | set(map(name_key, likely))) for path in paths])
+    elif isinstance(data := paths[0] if paths else data, str | PathLike):
         table = _read_file(Path(data).expanduser(), options, keys, keys | set(map(name_key, likely)))
     else:
-        raise InputError(f"data must be a path or a DataFrame, not {type(data).__name__}.")
+        raise InputError(f"data must be a path, a list of paths or a DataFrame, not {type(data).__name__}.")
     if not len(table):
         raise NoRows(f"There are no rows of data in {table.source}.")
     files.limit_size(table.source, rows=len(table))
@@ -161,6 +170,18 @@ def _read_file(path: Path, options: ReadOptions, expected: set[str], kept: set[s
     return replace(table, unread={name: partial(column, at) for name, at in skipped.items()})
 
 
+def _stacked(tables: list[Table]) -> Table:
+    """Files of one kind, one under another. Each row is numbered with its file."""
+    first = tables[0]
+    for other in tables:
+        if other.names != first.names:
+            raise InputError(f"{other.source} has other columns than {first.source}: {quoted(other.names, 12)}.")
+    cells = pd.concat([each.cells for each in tables], keys=[each.source for each in tables], join="inner")
+    notes = tuple(note for each in tables for note in each.notes[1:])
+    read = f"Read {count(len(cells), 'row')} from {len(tables)} files."
+    return replace(first, cells=cells, source=f"{len(tables)} files", notes=(read, *notes), total=(), unread={})
+
+
 def _unexpected(header: list[str], example: list[Any], expected: set[str]) -> dict[str, int]:
     """The columns that can wait, by name: not the first, nor one that may hold the dates."""
     dated = [re.search(r"^\D{0,12}(19|20)\d\d|\b\d\d?[-/.]\d\d?[-/.]\d\d", str(cell)) for cell in example]
@@ -192,7 +213,8 @@ def _typed_table(frame: pd.DataFrame, source: str, options: ReadOptions) -> Tabl
         frame = frame.rename_axis("date").reset_index()
     cells, _, notes = layout.without_totals(frame.set_axis([str(name) for name in frame.columns], axis=1))
     cells = cells.infer_objects() if notes else cells
-    return Table(cells, source, options, (f"Read {count(len(cells), 'row')} from {source}.", *notes), has_types=True)
+    first = frame.attrs.get("notes") or [f"Read {count(len(cells), 'row')} from {source}."]
+    return Table(cells, source, options, (*first, *notes), has_types=True)
 
 
 def _best_table(
@@ -206,12 +228,14 @@ def _best_table(
     sheets = {other: block for other, block in found if len(block.matches) == len(best.matches) > 0 and len(block.rows)}
     if len(sheets) > 1:
         raise InputError(f"Sheets {quoted(sheets)} all fit. Pick one with ", Option("read", {"sheet": where}), ".")
-    twins = [block.header.name for other, block in found if other == where and _is_twin(block, best, expected)]
-    if len(twins) > 1:
-        raise InputError(
-            f"{source} has tables with the same columns at rows {twins[0]} and {twins[1]}. They may overlap, as "
-            "segments do. Keep one, or join them under one header."
-        )
+    twins = [block for other, block in found if other == where and _is_twin(block, best, expected)]
+    if options.table is not None:
+        require_choice("table", str(options.table), map(str, range(1, len(twins) + 1)))
+        best = twins[int(options.table) - 1]
+    elif len(twins) > 1:
+        places = f"rows {twins[0].header.name} and {twins[1].header.name}"
+        problem = f"{source} has tables with the same columns at {places}. They may overlap, as segments do. Join them "
+        raise TwinTables(problem, "under one header, or pick one with ", Option("read", {"table": 1}), ".")
     rows, total, notes = layout.clean(best, is_delimited=separator is not None)
     notes.insert(0, f"Read {count(len(rows), 'row')} from {source} ({where if separator else f'sheet {where}'}).")
     for other, block in found:
@@ -221,7 +245,7 @@ def _best_table(
     cells = rows.set_axis([best.header[at] or f"column {at + 1}" for at in rows], axis=1)
     above = tuple(best.above.iloc[-1][rows.columns]) if len(best.above) else ()
     totals = () if total is None else tuple(total[rows.columns])
-    return Table(cells, source, options, tuple(notes), separator, totals, above)
+    return Table(cells, source, options, tuple(notes), separator, totals, above, titles=" ".join(best.above.iloc[:, 0]))
 
 
 def _is_twin(block: layout.Block, best: layout.Block, expected: set[str]) -> bool:

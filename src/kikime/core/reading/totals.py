@@ -108,19 +108,21 @@ def _mark_pivot(figures: np.ndarray, labelled: np.ndarray, is_total: np.ndarray)
 
     With one or two levels of subtotals inside it, a group's other rows add up to two or three times that.
     """
+    counts = max(np.sum((figures % 1 == 0).all(axis=0) & (np.ptp(figures, axis=0) > 0)), 1)
     for levels, step, column in product((3, 2, 1), (1, -1), range(figures.shape[1])):
-        kept = np.flatnonzero(~is_total)[::step]
-        values = figures[kept, column]
-        running, end, found, odds = np.append(0, values.cumsum()), len(kept), np.zeros(len(figures), bool), 1.0
-        while end > 1 and labelled[kept[end - 1]] and (own := values[end - 1]) > 0 and values.min() >= 0:
+        kept, found, odds = np.flatnonzero(~is_total)[::step], is_total.copy(), {}
+        values, adds_up = figures[kept, column], np.ones(figures.shape[1], bool)
+        running, end = np.append(0, values.cumsum()), len(kept) if values.min(initial=0) >= 0 else -1
+        while end > 1 and labelled[kept[end - 1]] and (own := values[end - 1]) > 0 and adds_up[column]:
             start = int(np.searchsorted(running, running[end - 1] - levels * own - 0.011 * (own > 5)))
             sums = figures[kept[start : end - 1]].sum(axis=0) / levels
-            if not (is_sum := _equal(figures[kept[end - 1]], sums))[column]:
-                break
-            cents = np.round(100 * figures[kept[start:end]][:, is_sum].clip(-1e15, 1e15)).astype(np.int64)
-            odds *= np.prod(100 * sums[is_sum] / np.gcd.reduce(cents).clip(1)) if end - start > 2 else 1
-            found[kept[end - 1]], end, odds = True, start, min(odds, 1e30)
-        if end == 0 and odds > _BEYOND_CHANCE:
+            adds_up &= _equal(figures[kept[end - 1]], sums) | (sums == figures[kept[end - 1]])
+            # Chance hits a sum once in as many steps as it has. The same sum again is no more evidence.
+            steps = np.gcd.reduce(np.round(100 * figures[kept[start:end]].clip(-1e15, 1e15)).astype(np.int64))
+            odds[own] = np.log((100 * sums / steps.clip(1)).clip(1)) * (end - start > 2)
+            found[kept[end - 1]], end = True, start
+        is_whole = end == 0 and odds and adds_up[column] and 2 * np.sum(adds_up & figures.any(axis=0)) >= counts
+        if is_whole and np.sum(list(odds.values()), axis=0) @ adds_up > np.log(_BEYOND_CHANCE):
             is_total |= found
             return True
     return False

@@ -35,6 +35,8 @@ def _from_1(record: Record) -> Record:
     values = {renamed.get(key, key): value for key, value in record.values.items()}
     if name == "bounce_rate.cells":
         values["levels"] = {group: pd.Index(table["level"]).rename(None) for group, table in values["levels"].items()}
+    if name == "bounce_rate.result":
+        values["over_time"] = pd.DataFrame({"date": []})
     if name == "ad_effect.series":  # Closed days had no period.
         values |= {"trading": np.ones(len(values["sales"])), "is_rate": False}
         values |= {"channels": (), "experiments": (), "regions": {}, "treated": ()}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from kikime import ga4
 from kikime.core.errors import InputError, Option, require_at_most
 from kikime.core.frozen import Frozen
 from kikime.core.reading import Data, Read, values
@@ -106,6 +107,7 @@ def read_log(
     data: Data, read: Read, *, user: str, item: str, time: str | None, items: Data | None
 ) -> tuple[Log, list[str], bool]:
     """The log, notes on how it was counted, and whether it is simulated."""
+    data = ga4.views(data) if ga4.is_export(data, [user, item]) else data
     table = read_table(data, read, expected=[user, item, time], likely=TIME)
     time = (table.find(*TIME) or time) if time == "time" else time
     catalogue = None if items is None else read_table(items, for_side_table(read), [item, *TITLE, *PUBLISHED, *TAGS])

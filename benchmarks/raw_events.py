@@ -1,0 +1,79 @@
+"""From GA4's raw events to counts: beside pandas on 2 million, and to a bounce report on 10 and 100 million.
+
+Usage: python benchmarks/raw_events.py SCRATCH_FOLDER. It needs 4 GB of disk.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from kikime import ga4
+
+
+def in_pandas(files: list[Path]) -> pd.Series:
+    """The usual way: turn each event's parameters into a dictionary, and group by session."""
+    events = pd.concat(
+        pd.read_parquet(file, columns=["user_pseudo_id", "event_timestamp", "event_params"]) for file in files
+    )
+    wanted = {"ga_session_id", "session_engaged", "page_location"}
+    parameters = pd.DataFrame(
+        {
+            each["key"]: each["value"]["string_value"] or each["value"]["int_value"]
+            for each in row
+            if each["key"] in wanted
+        }
+        for row in events.pop("event_params")
+    )
+    events = pd.concat([events.reset_index(drop=True), parameters], axis=1).sort_values("event_timestamp")
+    events["engaged"] = pd.to_numeric(events.session_engaged)
+    sessions = events.groupby(["user_pseudo_id", "ga_session_id"]).agg(
+        page=("page_location", "first"), engaged=("engaged", "max")
+    )
+    return sessions.groupby("page").size()
+
+
+def copies(source: Path, target: Path, count: int) -> int:
+    """The same events with other users each time. Returns how many there are."""
+    target.mkdir()
+    events = pyarrow.parquet.read_table(sorted(source.glob("events_2*")))
+    at = events.column_names.index("user_pseudo_id")
+    for copy in range(count):
+        users = pc.binary_join_element_wise(events["user_pseudo_id"], str(copy), "")
+        pyarrow.parquet.write_table(
+            events.set_column(at, "user_pseudo_id", users), target / f"{copy}.parquet", row_group_size=100_000
+        )
+    return count * len(events)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    if sys.argv[2:]:  # In a process of its own, whose peak memory is the command's alone.
+        start = time.perf_counter()
+        subprocess.run(
+            [Path(sys.executable).with_name("kikime"), "bounce-rate", sys.argv[2], "--out", folder / "out"],
+            check=True,
+            capture_output=True,
+        )
+        sys.exit(
+            print(
+                f"{time.perf_counter() - start:.0f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.1f} GB"
+            )
+        )
+    ga4.simulate(folder / "2", sessions=385_000, days=90, pages=2000)
+    daily = sorted((folder / "2").glob("events_2*"))
+    ga4.sessions(daily[0])
+    for name, count in {
+        "kikime": lambda: ga4.sessions(daily).sessions.sum(),
+        "pandas": lambda: in_pandas(daily).sum(),
+    }.items():
+        start = time.perf_counter()
+        print(f"{name}: {count():,} sessions in {time.perf_counter() - start:.1f} s", flush=True)
+    for count in (5, 50):
+        print(f"{copies(folder / '2', folder / str(count), count):,} events to a report:", end=" ", flush=True)
+        subprocess.run([sys.executable, __file__, folder, folder / str(count)], check=True)
