@@ -60,11 +60,9 @@ if __name__ == "__main__":
             check=True,
             capture_output=True,
         )
-        sys.exit(
-            print(
-                f"{time.perf_counter() - start:.0f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.1f} GB"
-            )
-        )
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+        print(f"{time.perf_counter() - start:.0f} s, {peak:.1f} GB")
+        sys.exit()
     ga4.simulate(folder / "2", sessions=385_000, days=90, pages=2000)
     daily = sorted((folder / "2").glob("events_2*"))
     ga4.sessions(daily[0])

@@ -51,7 +51,7 @@ def figures(name, result):
         "ad_effect": lambda: result.periods().drop(columns="date").iloc[::10],
         "mix": lambda: result.returns(),
         "bounce_rate": lambda: pd.concat([result.ranking(), pd.DataFrame({"p": result.predict(SESSIONS)})]),
-        "shelf": lambda: result.recommend([1, 2, "new"], n=2),
+        "shelf": lambda: result.recommend([1, 2, "new"], n=2).drop(columns="why"),
         "ratings": lambda: result.predict_interval(PAIRS),
     }.get(name, pd.DataFrame)()
     return [json.loads(table.to_json(orient="split", date_format="iso")) for table in (result.summary(), extra)]

@@ -96,10 +96,10 @@ def test_a_mix_takes_a_budget_a_plan_and_an_experiment(tmp_path, write):
     assert kikime.load(tmp_path / "out/result.kikime").series.experiments[0].lift == 170_000
 
 
-def test_japanese_and_dollar_signs_draw():
+def test_japanese_korean_and_dollar_signs_draw():
     lift = ad_effect.fit(ad_effect.simulate(), campaigns={"_春 $\\nope{$": "2025-07-20..2025-09-07"}, method="fast")
     sessions = bounce_rate.simulate(sessions=500, pages=5)
-    drivers = bounce_rate.fit(sessions.assign(page="記事 $\\nope{$" + sessions.page), method="fast")
+    drivers = bounce_rate.fit(sessions.assign(page="記事 기사 $\\nope{$" + sessions.page), method="fast")
     with warnings.catch_warnings(action="error", category=UserWarning):  # Matplotlib warns of a missing glyph.
         assert all(figure._repr_png_() for figure in (lift.plot("zoom"), lift.plot("trace"), drivers.plot("ranking")))
 
@@ -117,7 +117,8 @@ def test_bad_input_gives_one_line_and_keeps_the_last_report(tmp_path):
     (tmp_path / "report.html").write_text("last week's")
     done = run("ad-effect", ROOT / "data/simulated_sales.csv", "--sales", "sale", "--out", ".", cwd=tmp_path)
     assert done.returncode == cli.BAD_INPUT
-    assert done.stderr == "kikime: There is no column 'sale' in simulated_sales.csv. Did you mean 'sales'?\n"
+    message = "There is no column 'sale' in simulated_sales.csv. Did you mean 'sales'? Name it with --sales."
+    assert done.stderr == f"kikime: {message}\n"
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
 
 
@@ -176,6 +177,13 @@ def test_misspelt_flags(capsys, arguments, message):
 def test_plain_papermill_refuses_a_misspelt_parameter():
     with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'holidays'"):
         papermill.execute_notebook(ROOT / "notebooks/01_ad_effect.ipynb", None, {"holiday": "JP"}, progress_bar=False)
+
+
+def test_a_wrong_column_in_a_notebook_is_one_line_that_names_the_parameter():
+    with pytest.raises(papermill.PapermillExecutionError) as failed:
+        papermill.execute_notebook(ROOT / "notebooks/01_ad_effect.ipynb", None, {"campaigns": "tv"}, progress_bar=False)
+    (line,) = failed.value.traceback
+    assert "campaigns=" in line
 
 
 def test_help_imports_nothing_heavy():

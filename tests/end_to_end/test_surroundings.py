@@ -64,7 +64,7 @@ def test_auto_goes_on_without_a_compiler_that_fails(tmp_path, monkeypatch):
     monkeypatch.setattr("kikime.core.stan.methods.why_no_stan", lambda: None)
     with pytest.raises(RuntimeError, match="Stan failed"):
         ad_effect.fit(ad_effect.simulate(), method="stan")
-    assert "Stan could not compile" in ad_effect.fit(ad_effect.simulate()).notes[-1]
+    assert "Stan could not compile" in ad_effect.fit(ad_effect.simulate(), draws=40).notes[-1]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

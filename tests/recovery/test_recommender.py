@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,3 +82,16 @@ def test_the_ranker_learns_taste_and_ageing_and_beats_the_baselines():
 def test_taste_alone_on_movielens():
     train, test = last_fifth(movielens())
     assert ndcg(recommender.fit(train, time=None).recommend(), test) > 0.132  # Tuned ALS scores 0.132.
+
+
+def test_a_network_learns_pairs_and_predicts_once_saved_without_jax(tmp_path):
+    frame = ratings(seed=0, rows=20_000)
+    model, test = fit(frame, context="place", model="network"), frame.tail(5000)
+    found = model.predict_interval(test)
+    assert np.mean((found["mean"] - test.rating) ** 2) < 0.6 * held_out_error(frame, context="place", order=1)
+    assert 0.86 < test.rating.between(found.lower, found.upper).mean() < 0.94
+    model.save(tmp_path / "network")
+    test.to_csv(tmp_path / "test.csv", index=False)
+    code = "import sys, kikime; sys.modules['jax'] = None; print(kikime.load('network').predict('test.csv').mean())"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    assert float(printed) == pytest.approx(found["mean"].mean(), abs=1e-4)

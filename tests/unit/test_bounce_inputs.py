@@ -75,7 +75,7 @@ def test_what_cannot_vary_is_left_out_and_said():
     assert not {"holiday", "sd[referrer]"} & set(result.summary().index)
     assert "group 'referrer', which has only one level" in " ".join(result.notes)
     assert "'holiday', which is constant" in " ".join(result.notes)
-    assert fit(SESSIONS.assign(referrer="only", page="/")).summary().index[-1] == "returning"
+    assert fit(SESSIONS.assign(referrer="only", page="/")).groups == {}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,11 @@ def test_what_cannot_vary_is_left_out_and_said():
         ({"left": SESSIONS.bounced}, {"outcome": "left"}, "outcome_kind"),
         ({"Key events": 1}, {"covariates": "Key events"}, "how a bounce is defined"),
         ({}, {"covariates": "desktp"}, "Did you mean 'desktop'"),
-        ({"other": np.arange(4000), "page": np.arange(4000)}, {"groups": ["page", "other"]}, "limit is 3,000"),
+        (
+            {"other": np.arange(4000) % 3500, "page": np.arange(4000) * 7 // 8},
+            {"groups": ["page", "other"]},
+            "limit is 3,000",
+        ),
     ],
 )
 def test_what_has_no_answer_is_refused_by_name(change, options, message):

@@ -54,7 +54,7 @@ def run_where(*sound):
 
 def test_without_a_compiler_auto_is_fast_and_says_so(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    _, method, note = methods.by_method("auto", run_where("stan", "fast"), small_enough=True)
+    _, method, note = methods.by_method("auto", run_where("stan"), small_enough=True)
     assert method == "fast"
     assert "because" in note
     with pytest.raises(InputError, match="method='fast'"):
@@ -64,10 +64,10 @@ def test_without_a_compiler_auto_is_fast_and_says_so(monkeypatch):
 @pytest.mark.parametrize(
     ("asked", "sound", "small", "ran"),
     [
-        ("auto", ["stan", "fast"], True, "stan"),
-        ("auto", ["stan", "fast"], False, "fast"),
-        ("auto", ["fast"], True, "fast"),
-        ("auto", [], True, "stan"),
+        ("auto", ["stan", "fast"], True, "fast"),
+        ("auto", ["stan"], True, "stan"),
+        ("auto", ["stan"], False, "fast"),
+        ("fast", ["stan"], True, "fast"),
         ("stan", ["fast"], False, "stan"),
     ],
 )

@@ -11,6 +11,7 @@ from recommender_scenarios import ratings
 from scipy.sparse import csr_array
 
 from kikime import recommender
+from kikime.recommender.ranking.index import Histories
 from kikime.recommender.ranking.top import top_articles
 from kikime.recommender.ratings import machine
 from kikime.recommender.ratings.gibbs import as_sparse, by_level
@@ -73,6 +74,8 @@ def test_pruned_lists_match_a_full_sort(readers, articles, n, spread):
     bias = np.where(rng.random(articles) < 0.1, -np.inf, rng.normal(0, spread, articles))
     read = rng.random((readers, articles)) < 0.3
     scores = np.pad(np.where(read, -np.inf, tastes @ factors.T + bias), [(0, 0), (0, n)], constant_values=-np.inf)
-    best, found = top_articles(tastes, factors, bias, csr_array(read.astype(np.float32)), n)
+    seen = csr_array(read.astype(np.float32))
+    histories = Histories(seen.indptr.astype(np.int64), seen.indices.astype(np.int32), np.zeros(readers))
+    best, found = top_articles(tastes, factors, bias, histories, n)
     np.testing.assert_allclose(found, -np.sort(-scores)[:, :n], atol=1e-4)
     np.testing.assert_allclose(np.take_along_axis(scores, best, axis=1), found, atol=1e-4)

@@ -9,7 +9,7 @@ from kikime.bounce_rate.inference import scales
 from kikime.bounce_rate.inference.draws import latin_hypercube
 from kikime.bounce_rate.results.comparison import area, roc
 from kikime.core.compiled import kernel
-from kikime.recommender.ranking import freshness
+from kikime.recommender.ranking import ranker
 from kikime.recommender.ratings import simd
 
 
@@ -33,17 +33,17 @@ def test_newton_steps_find_scipys_mode_and_hessian():
 
 
 def test_the_softmax_regression_matches_scipy():
-    rng, size = np.random.default_rng(0), len(freshness.TERMS)
-    terms, taste = rng.normal(size=(30, size - 1)), rng.normal(size=(200, 30)).astype(np.float32)
-    features = np.dstack([np.broadcast_to(terms, (200, 30, size - 1)), taste])
+    rng, size = np.random.default_rng(0), 8
+    features, centre = rng.normal(size=(200, 30, size)).astype(np.float32), rng.normal(0, 0.3, size)
     picked = (features @ rng.normal(0, 0.5, size) + rng.gumbel(size=(200, 30))).argmax(axis=1)
     chosen = features[np.arange(200), picked].sum(axis=0)
 
     def loss(weights):
-        prior = np.sum((weights - freshness.PRIOR_WEIGHTS) ** 2) / 2
+        prior = np.sum((weights - centre) ** 2) / 2
         return special.logsumexp(features @ weights, axis=1).sum() - chosen @ weights + prior
 
-    weights, sds, settled = freshness.learn([freshness.Choices(terms, taste, np.zeros_like(taste), chosen)])
+    relative = features - features[np.arange(200), picked][:, None]
+    weights, sds, settled = ranker.learn([(relative, np.zeros((200, 30), np.float32))], centre)
     mode = optimize.minimize(loss, np.zeros(size)).x
     hessian = optimize.approx_fprime(mode, lambda at: optimize.approx_fprime(at, loss, 1e-4), 1e-4)
     assert settled

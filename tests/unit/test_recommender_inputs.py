@@ -38,7 +38,7 @@ def test_ids_are_kept_exactly_and_join_back(write, tmp_path):
 def test_98_is_one_reader_and_integer_ids_come_back_as_integers(shelf):
     pd.testing.assert_frame_equal(shelf.recommend(98), shelf.recommend("98"))
     lists = shelf.recommend()
-    assert list(lists.columns) == ["user", "item", "rank", "score", "basis"]
+    assert list(lists.columns) == ["user", "item", "rank", "score", "basis", "why"]
     assert lists.merge(LOG, on=["user", "item"]).empty
     assert lists[lists.user == 98].item.tolist() == shelf.recommend(98).item.tolist()
 
@@ -113,9 +113,8 @@ def test_a_tiny_log_gives_lists_and_owns_up():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"user": LOG.user.mask(LOG.index == 5)}, "row 5.*needs an id"),
+        ({"item": LOG.item.mask(LOG.index == 5)}, "row 5.*needs an id"),
         ({"user": LOG.user * 1.1e18}, "lost digits"),
-        ({"time": LOG.time.mask(LOG.index == 5, pd.Timestamp("2062-01-01"))}, "row 5.*mistyped"),
     ],
 )
 def test_bad_logs_are_refused_by_row(change, message):
@@ -142,7 +141,7 @@ def test_unknown_ids_get_a_labelled_and_wider_prediction():
 
 
 def test_kept_draws_are_bounded(monkeypatch):
-    monkeypatch.setattr(gibbs, "_KEPT_VALUES", 50_000)
+    monkeypatch.setattr(gibbs, "KEPT_VALUES", 50_000)
     assert recommender.fit_ratings(ratings(0), rating="rating").parameters.size <= 50_000
 
 

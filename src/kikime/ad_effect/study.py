@@ -19,7 +19,15 @@ from kikime.ad_effect.results.lift import AdEffect
 from kikime.ad_effect.results.planning import PlannedTest, rehearse
 from kikime.ad_effect.results.wording import peaks_caveat
 from kikime.core.compiled import one_blas_thread
-from kikime.core.errors import InputError, as_list, require_at_most, require_choice, require_seed, require_whole
+from kikime.core.errors import (
+    InputError,
+    as_list,
+    naming_options,
+    require_at_most,
+    require_choice,
+    require_seed,
+    require_whole,
+)
 from kikime.core.reading import Data, Read
 from kikime.core.stan.methods import by_method, require_sampling
 from kikime.core.text import count, listed
@@ -27,6 +35,7 @@ from kikime.core.text import count, listed
 _TEST_LENGTHS = {"day": [14, 28], "week": [4, 8]}
 
 
+@naming_options
 def fit(
     data: Data,
     *,
@@ -75,7 +84,7 @@ def fit(
         rate: Whether the column is a rate or an average, whose lift is a mean change. By default its name says.
         timezone: The shop's zone, such as "Asia/Tokyo", for dates that are written as UTC times.
         until: The last day that the sales cover, if the last week or month is unfinished.
-        method: "stan", "fast", or "auto" for Stan where it can run and the job is small.
+        method: "stan", "fast", or "auto" for the fast method, and then Stan if that fails its checks.
         draws: How many posterior draws to start with.
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
@@ -136,6 +145,7 @@ def fit(
     )
 
 
+@naming_options
 def plan_test(
     data: Data,
     *,

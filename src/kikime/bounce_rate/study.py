@@ -13,12 +13,14 @@ from kikime.bounce_rate.inference.structure import with_deviations
 from kikime.bounce_rate.results.change import Change, measure_change
 from kikime.bounce_rate.results.drivers import BounceRate
 from kikime.core.compiled import one_blas_thread
+from kikime.core.errors import naming_options
 from kikime.core.reading import Data, Read
 from kikime.core.stan.methods import by_method, require_sampling
 
 type Names = str | Iterable[str] | None
 
 
+@naming_options
 def fit(
     data: Data,
     *,
@@ -53,7 +55,7 @@ def fit(
         time: The column to derive holiday and daytime from.
         timezone: The site's zone, such as "Asia/Tokyo", for UTC and Unix times.
         holidays: A country code, such as "JP", whose public holidays count as holidays beside weekends.
-        method: "stan", "fast", or "auto" for Stan where it can run and the job is small.
+        method: "stan", "fast", or "auto" for the fast method, and then Stan if that fails its checks.
         draws: How many posterior draws to start with.
         seed: The same seed gives the same numbers.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
@@ -96,6 +98,7 @@ def fit(
     )
 
 
+@naming_options
 def change(
     data: Data,
     after: Any = None,

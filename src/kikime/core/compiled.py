@@ -1,6 +1,7 @@
 """How numerical kernels are compiled and run."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -10,6 +11,7 @@ from typing import Any
 
 import scipy.linalg  # noqa: F401  # Loads the BLAS that Numba calls, so that the controller finds it.
 from numba import config, njit
+from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 # Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
@@ -53,3 +55,20 @@ def _controller() -> ThreadpoolController:
 def one_blas_thread() -> AbstractContextManager[object]:
     """A context in which BLAS runs on one thread. On our small matrices its threads only spin, and change rounding."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+class _FirstCompile(event.Listener):
+    _has_spoken = False
+
+    def on_start(self, _: Any) -> None:
+        if not self._has_spoken:
+            self._has_spoken = True
+            print("Compiling. Later runs start at once.", file=sys.stderr, flush=True)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announce_compiling() -> None:
+    """Say so, once, when a kernel is not in the cache."""
+    event.register("numba:compile", _FirstCompile())

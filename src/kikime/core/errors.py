@@ -1,8 +1,9 @@
 """The one error for anything a user can mend, and the guards that raise it."""
 
 import difflib
+import functools
 import numbers
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,34 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return "".join(map(str, self.parts))
+
+    def _render_traceback_(self) -> list[str]:
+        """What Jupyter shows in place of a traceback, which would hold nothing that the user can mend."""
+        return [f"InputError: {self}"]
+
+
+class NoSuchColumn(InputError):
+    """A column that an option names is not in the table."""
+
+    def __init__(self, message: str, column: object = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+def naming_options[**Given, Found](study: Callable[Given, Found]) -> Callable[Given, Found]:
+    """Have a missing column's error say which of the study's options asked for it."""
+
+    @functools.wraps(study)
+    def named(*data: Given.args, **options: Given.kwargs) -> Found:
+        try:
+            return study(*data, **options)
+        except NoSuchColumn as error:
+            for name, value in ((study.__kwdefaults__ or {}) | options).items():
+                if isinstance(value, str | list | tuple | dict) and error.column in as_list(value):
+                    raise InputError(*error.parts, " Name it with ", Option(name), ".") from None
+            raise
+
+    return named
 
 
 def suggestion(given: object, known: Iterable[object]) -> str:

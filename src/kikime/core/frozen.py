@@ -11,6 +11,8 @@ def frozen(value: Any) -> Any:
     """An array made read-only, or a mapping that is, with all its values."""
     if isinstance(value, np.ndarray):
         value.flags.writeable = False
+    for each in value if isinstance(value, tuple) else ():
+        frozen(each)
     return frozendict({key: frozen(item) for key, item in value.items()}) if isinstance(value, dict) else value
 
 

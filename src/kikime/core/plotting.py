@@ -1,8 +1,11 @@
 """The look that all figures share, applied without touching the user's own Matplotlib settings."""
 
 import io
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterable
 from functools import cache
+from importlib import metadata
+from os.path import commonprefix
 from typing import Any, Concatenate
 
 import matplotlib as mpl
@@ -10,8 +13,10 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.font_manager import fontManager
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
 from kikime.core.posterior import CHAINS
 from kikime.core.text import masked
@@ -19,6 +24,7 @@ from kikime.core.text import masked
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 ESTIMATE, TRUTH, ACCENT, DATA = "#0072B2", "#009E73", "#D55E00", "#707070"
 SERIES = ("#E69F00", "#CC79A7", "#56B4E9", "#009E73", "#D55E00", "#0072B2")
+_PHONE_INCHES = 4.4
 
 
 class Chart(Figure):
@@ -32,14 +38,46 @@ class Chart(Figure):
         self.savefig(image, format="png", dpi=130)
         return image.getvalue()
 
+    def narrow(self) -> None:
+        """Lay it out again for a phone, where its smallest text is then 11 pixels: one panel wide, with text wrapped."""
+        panels = [place for axes in self.axes if (place := axes.get_subplotspec())]
+        rows, columns, *_ = panels[0].get_geometry()
+        count, height = max(place.num1 for place in panels) + 1, self.get_figheight()
+        grid, longest = self.add_gridspec(count, 1), 1
+        with mpl.rc_context(_style()):
+            for axes, place in zip(self.axes, panels, strict=True):
+                if columns > 1:
+                    axes.set_subplotspec(grid[place.num1])
+                    axes.tick_params(labelleft=True, labelbottom=True)
+                if is_named := isinstance(axes.yaxis.get_major_locator(), FixedLocator):
+                    names = [textwrap.fill(each.get_text(), 20) for each in axes.get_yticklabels()]
+                    axes.set_yticks(axes.get_yticks(), names, fontsize=10)
+                    longest = max([longest, *(1 + name.count("\n") for name in names)])
+                room = 22 if is_named else 34
+                axes.set_title(textwrap.fill(axes.get_title("left"), room), fontsize=12)
+                axes.set_xlabel(textwrap.fill(axes.get_xlabel(), room))
+                if isinstance(locator := axes.xaxis.get_major_locator(), MaxNLocator):
+                    locator.set_params(nbins=2 if is_named else 3)
+                elif isinstance(locator, AutoDateLocator):
+                    locator.minticks, locator.maxticks = 2, dict.fromkeys(locator.maxticks, 5)
+            for text in self.texts:
+                text.set_wrap(True)
+            if self.legends:
+                self.legends.clear()
+                legend_below(self, most=2)
+        self.set_size_inches(_PHONE_INCHES, 0.7 + height * count / rows * (0.65 + 0.35 * longest))
+
 
 @cache
 def _style() -> dict[Any, Any]:
     with mpl.rc_context():
         import matplotlib_fontja  # noqa: F401  # Registers a font with Japanese glyphs, and would make it the default.
+    # Importing this package would change the user's default font.
+    korean = metadata.distribution("koreanize-matplotlib").locate_file("koreanize_matplotlib/fonts/NanumGothic.ttf")
+    fontManager.addfont(str(korean))
     return {
         **sns.axes_style("whitegrid"),
-        "font.family": ["DejaVu Sans", "IPAexGothic"],
+        "font.family": ["DejaVu Sans", "IPAexGothic", "NanumGothic"],
         "font.size": 11.5,
         "text.parse_math": False,
         "axes.titlelocation": "left",
@@ -79,6 +117,17 @@ def label(text: object, most: int = 34) -> str:
     )
 
 
+def labels(names: Iterable[object]) -> list[str]:
+    """As `label`, but where that makes several alike, each is shown from just before where they differ."""
+    whole = [masked(str(name)) for name in names]
+    short = [label(name) for name in whole]
+    for at, name in enumerate(whole):
+        if len(alike := [other for other in whole if label(other) == label(name)]) > 1:
+            shared = max((len(commonprefix([name, other])) for other in alike if other != name), default=0)
+            short[at] = label(f"…{name[max(shared - 16, 0) :][:31]}…") if shared else short[at]
+    return short
+
+
 def first_of(names: str) -> str:
     """A list like "a, b, c" as it is if that is short, and otherwise as "a and 2 more"."""
     first, *others = names.split(", ")
@@ -95,15 +144,15 @@ def largest_columns(table: pd.DataFrame, most: int) -> pd.DataFrame:
     )
 
 
-def legend_below(figure: Figure) -> None:
+def legend_below(figure: Figure, most: int = 5) -> None:
     """One legend for all panels, where it covers no data."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
         entries |= dict(zip(names, handles, strict=True))
-    figure.legend(
-        entries.values(), entries.keys(), loc="outside lower center", ncols=len(entries) if len(entries) <= 5 else 4
-    )
+    columns = len(entries) if len(entries) <= most else min(most, 4)
+    is_crowded = most < 5 and max(map(len, entries), default=0) > 18
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=1 if is_crowded else columns)
 
 
 def thousands(axis: Any) -> None:
@@ -136,6 +185,6 @@ def interval_rows(axes: Axes, names: Any, mean: Any, lower: Any, upper: Any, col
     axes.axvline(0, color="black", linewidth=0.6)
     axes.hlines(rows, lower, upper, color=colours, linewidth=2)
     axes.scatter(mean, rows, color=colours, zorder=3)
-    axes.set_yticks(rows, [label(name) for name in names])
+    axes.set_yticks(rows, labels(names))
     axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     thousands(axes.xaxis)

@@ -80,13 +80,15 @@ class Result(Frozen, ABC):
         """Write the result to one file, which `kikime.load` brings back."""
         saving.save(self, path)
 
-    def export(self, folder: str | PathLike[str], **more: pd.DataFrame | None) -> None:
-        """Write the saved result and its tables as CSV, with any further tables named by keyword."""
+    def export(self, folder: str | PathLike[str], **more: pd.DataFrame | str | None) -> None:
+        """Write the saved result and its tables as CSV, with any further tables, or JSON text, named by keyword."""
         tables = {"summary": self.summary(), "diagnostics": self.diagnostics(), **self._tables(), **more}
         with whole_folder(folder) as scratch:
             self.save(scratch / "result.kikime")
             for name, table in tables.items():
-                if table is not None:
+                if isinstance(table, str):
+                    (scratch / f"{name}.json").write_text(table, encoding="utf-8")
+                elif table is not None:
                     write_csv(table, scratch / f"{name}.csv")
 
     def __repr__(self) -> str:
@@ -115,10 +117,13 @@ class Study(Result):
     def scope(self) -> str:
         """The data, in a line."""
 
-    @property
     @abstractmethod
+    def _advice(self) -> str: ...
+
+    @property
     def decision(self) -> str:
         """What the answer supports doing."""
+        return self._advice() if self.reliable else "Decide nothing on this fit, as it gave no answer."
 
     def beside_truth(self) -> pd.DataFrame:
         """The summary, with a column of true values if the data is simulated."""

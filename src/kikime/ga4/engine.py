@@ -54,7 +54,9 @@ def run(step: Callable[[steps.Events], Any], data: Any, needs: tuple[str, ...]) 
     notes: list[str] = []
     with tempfile.TemporaryDirectory(prefix="kikime-") as spill:
         settings = {"memory_limit": _MEMORY, "preserve_insertion_order": False, "autoinstall_known_extensions": False}
-        engine = ibis.duckdb.connect(temp_directory=spill, **settings)
+        database = duckdb.connect(config={"temp_directory": spill, **settings})
+        # In a notebook, DuckDB's first connection refuses to track progress without ipywidgets. A further one does not.
+        engine = ibis.duckdb.from_connection(database.cursor())
         try:
             first, *others = map(steps.flatten, _tables(engine, data, needs, notes))
             with _progress(engine.con):
@@ -62,7 +64,7 @@ def run(step: Callable[[steps.Events], Any], data: Any, needs: tuple[str, ...]) 
         except (duckdb.Error, pa.ArrowException) as error:
             raise InputError(f"Cannot read these GA4 events: {str(error).splitlines()[0][:300]}") from error
         finally:
-            engine.disconnect()
+            database.close()
 
 
 def _tables(engine: Any, data: Any, needs: tuple[str, ...], notes: list[str]) -> Iterator[Any]:

@@ -13,6 +13,7 @@ type Events = ibis.Table
 
 DIRECT, NOT_SET = "(direct)", "(not set)"
 _VALUE = "struct<string_value: string, int_value: int64, float_value: float64, double_value: float64>"
+_TYPES = {"string": "string", "int": "int64", "float": "float64", "double": "float64"}
 _SOURCE = "struct<source: string>"
 # The part of the current schema that is used. That of 2021 lacks the last two.
 SCHEMA = {
@@ -46,7 +47,7 @@ def _parameter(raw: Any, key: str, *kinds: str) -> Any:
     if "event_params" not in raw.columns:
         return _field(raw, key, kind)
     value = raw.event_params.filter(lambda each: each["key"] == key)[0]["value"]
-    return ibis.coalesce(*(value[f"{each}_value"].cast(kind) for each in kinds))
+    return ibis.coalesce(*(value[f"{each}_value"].cast(_TYPES[each]).cast(kind) for each in kinds))
 
 
 def _known(text: Any) -> Any:
@@ -71,8 +72,8 @@ def flatten(raw: Any) -> Events:
         session=_parameter(raw, "ga_session_id", "int"),
         number=_parameter(raw, "ga_session_number", "int"),
         # It is text on some events and a number on others.
-        engaged=(_parameter(raw, "session_engaged", "string", "int") == "1").fill_null(False),
-        entrance=(_parameter(raw, "entrances", "int") == 1).fill_null(False),
+        engaged=_parameter(raw, "session_engaged", "string", "int").fill_null("0") == "1",
+        entrance=_parameter(raw, "entrances", "int").fill_null(0) == 1,
         address=address,
         # Never `traffic_source`, which is the user's first ever.
         source=ibis.coalesce(
@@ -96,8 +97,8 @@ def flatten(raw: Any) -> Events:
 def _page(address: Any) -> Any:
     """The path and the query, less tracking parameters, which would give every paid visit a page of its own."""
     rest = address.re_replace("^https?://[^/?#]*|#.*", "")
-    query = ("&" + rest.re_extract(r"[?](.*)", 1).fill_null("")).re_replace(f"&(?:{TRACKING})=[^&]*", "").substr(1)
-    return rest.re_extract("^([^?]*)", 1).nullif("").fill_null("/") + (query == "").ifelse("", "?" + query)
+    query = ("&" + rest.re_replace("^[^?]*[?]?", "")).re_replace(f"&(?:{TRACKING})=[^&]*", "").substr(1)
+    return rest.re_replace("[?].*", "").nullif("").fill_null("/") + (query == "").ifelse("", "?" + query)
 
 
 def _local_seconds(time: Any, timezone: str) -> Any:

@@ -7,18 +7,22 @@ import pandas as pd
 
 from kikime.core.checks import check, try_harder_once
 from kikime.core.compiled import one_blas_thread
-from kikime.core.errors import InputError, Option, as_list, require_seed, require_whole
+from kikime.core.errors import InputError, Option, as_list, naming_options, require_choice, require_seed, require_whole
 from kikime.core.reading import Data, Read
 from kikime.recommender.data.fields import edges
-from kikime.recommender.data.log import read_log
 from kikime.recommender.data.targets import read_observations
+from kikime.recommender.data.views import read_log
+from kikime.recommender.ranking.index import Index
 from kikime.recommender.ranking.ranker import train
-from kikime.recommender.ratings import criticism, gibbs
+from kikime.recommender.ratings import criticism, gibbs, network
 from kikime.recommender.ratings.machine import ranks_of
 from kikime.recommender.results.ratings import Ratings
 from kikime.recommender.results.shelf import Shelf
 
+_RANKS = {"fm": 10, "network": 32}
 
+
+@naming_options
 def fit(
     data: Data,
     *,
@@ -32,7 +36,7 @@ def fit(
     """Learn what to show each reader from a log of who read what and when.
 
     Args:
-        data: A file or a DataFrame, with a row for each view.
+        data: A file, a folder, a glob, a list of files or a DataFrame, with a row for each view; or GA4's raw events.
         user: The column of readers' ids.
         item: The column of articles' ids.
         time: The column of times. With None, articles are ranked on taste alone.
@@ -42,12 +46,14 @@ def fit(
     """
     require_seed(seed)
     log, notes, simulated = read_log(data, read, user=user, item=item, time=time, items=items)
-    ranker = train(log, seed)
-    advice = "The freshness weights did not settle. Check the times, or set time to none to rank on taste alone."
+    ranker = train(index := Index(log), seed)
+    advice = "The features' weights did not settle. Check the times, or set time to none to rank on taste alone."
     checks = (check("settled", ranker.settled, ok=ranker.settled, advice=advice, fatal=True),)
-    return Shelf(log=log, ranker=ranker, seed=seed, checks=checks, notes=tuple(notes), simulated=simulated, truth={})
+    shelf = Shelf(log=log, ranker=ranker, seed=seed, checks=checks, notes=tuple(notes), simulated=simulated, truth={})
+    return shelf.indexed(index)
 
 
+@naming_options
 def fit_ratings(
     data: Data,
     *,
@@ -56,7 +62,8 @@ def fit_ratings(
     rating: str | None = None,
     time: str | None = None,
     context: str | Iterable[str] = (),
-    rank: int = 10,
+    model: str = "fm",
+    rank: int | None = None,
     order: int = 2,
     sweeps: int = 200,
     seed: int = 0,
@@ -71,14 +78,16 @@ def fit_ratings(
         rating: The column to predict; 0/1 gives click probabilities. With None, each pair's views, capped at 5.
         time: A column of times, whose day becomes a field. A pair of several views takes its first one's.
         context: Further columns: categories, numbers, or tags such as "Action|Comedy".
-        rank: The length of each level's factors.
+        model: "fm", or "network" for a neural factorization machine, which needs the `network` extra.
+        rank: The length of each level's factors: 10 by default, and 32 for a network.
         order: 1 is linear, 2 adds pairs of fields, and 3 adds triples.
-        sweeps: Gibbs sweeps, shared between two chains.
+        sweeps: Gibbs sweeps, or a network's most epochs, shared between two chains.
         seed: The same seed gives the same numbers, on any number of threads.
         read: `encoding`, `sheet`, `decimal` or `date_format`, for a file that is ambiguous.
     """
-    require_whole("rank", rank, 1, 128)
-    require_whole("order", order, 1, 3)
+    require_choice("model", model, _RANKS)
+    require_whole("rank", factors := _RANKS[model] if rank is None else rank, 1, 128)
+    require_whole("order", order, *((1, 3) if model == "fm" else (2, 2)))
     require_whole("sweeps", sweeps, 4, 100_000)
     require_seed(seed)
     rows = read_observations(data, read, user=user, item=item, rating=rating, time=time, context=as_list(context))
@@ -95,25 +104,32 @@ def fit_ratings(
     scaled = (observed - target.centre) / target.scale
 
     def attempt(harder: bool) -> Ratings:
-        length, ranks = sweeps * (5 if harder else 1), ranks_of(rank, order)
-        drawn = gibbs.sample(
-            design, edges(rows.fields), scaled, binary=target.binary, ranks=ranks, sweeps=length, seed=seed
-        )
+        length, common = sweeps * (5 if harder else 1), (design, edges(rows.fields), scaled)
+        if model == "network":
+            drawn = network.sample(*common, binary=target.binary, rank=factors, sweeps=length, seed=seed)
+        else:
+            drawn = gibbs.sample(
+                *common, binary=target.binary, ranks=ranks_of(factors, order), sweeps=length, seed=seed
+            )
         fitted = target.centre + target.scale * gibbs.expected(drawn.monitored_predictions, target.binary).mean(
             axis=(0, 1)
         )
         return Ratings(
             target=target,
             fields=rows.fields,
-            rank=rank,
+            rank=factors,
             order=order,
             rows=len(observed),
             parameters=drawn.parameters,
             intercept=drawn.intercept,
             noise_sd=drawn.noise_sd,
             examples=pd.DataFrame({"actual": observed[drawn.monitored], "predicted": fitted}),
+            layers=drawn.layers,
             checks=(criticism.agreement(drawn), criticism.calibration(drawn, scaled, target.binary)),
-            notes=(*rows.notes, f"Kept {len(drawn.intercept)} draws from {length:,} sweeps."),
+            notes=(
+                *rows.notes,
+                f"Kept {len(drawn.intercept)} draws from {f'{length:,} sweeps' if model == 'fm' else 'late epochs'}.",
+            ),
         )
 
     with one_blas_thread():

@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 
 from kikime.core.bundled import bundled
 from kikime.core.errors import InputError, suggestion
-from kikime.core.result import Result, Study
+from kikime.core.result import BayesianStudy, Result, Study
+from kikime.core.stan.runner import StanFailed
 from kikime.core.writing import markup
 from kikime.report import page
 
@@ -63,8 +64,15 @@ def opening(result: Study, decision: str | None = None) -> Shown:
 
 
 def _chart(figure: Any) -> str:
-    image = base64.b64encode(figure._repr_png_()).decode()
-    return f'<img style="max-width:100%" alt="{html.escape(repr(figure))}" src="data:image/png;base64,{image}">'
+    """A picture that a narrow screen swaps for one of its own."""
+    alt, wide = html.escape(repr(figure)), _address(figure)
+    figure.narrow()
+    source = f'<source media="screen and (max-width: 44rem)" srcset="{_address(figure)}">'
+    return f'<picture>{source}<img style="max-width:100%" alt="{alt}" src="{wide}"></picture>'
+
+
+def _address(figure: Any) -> str:
+    return f"data:image/png;base64,{base64.b64encode(figure._repr_png_()).decode()}"
 
 
 def show(*parts: Part) -> Shown:
@@ -99,6 +107,17 @@ def if_possible(extra: Callable[[], Any]) -> Shown:
     except InputError as error:
         return show(f"Not run. {error}")
     return show(*found) if isinstance(found, tuple) else show(found)
+
+
+def beside_stan(fast: BayesianStudy, refit: Callable[[], BayesianStudy]) -> Shown:
+    """The same fit by Stan, and how far the two are apart."""
+    try:
+        found = {"fast": fast.summary(), "Stan": refit().summary()}
+    except (InputError, StanFailed) as error:
+        return show(f"Stan did not run. {str(error).splitlines()[0]}")
+    gap = ((found["fast"]["mean"] - found["Stan"]["mean"]) / found["Stan"]["sd"]).abs().max()
+    table = pd.DataFrame({f"{each}, {name}": found[name][each] for each in ("mean", "sd") for name in found})
+    return show(f"Stan's means and the fast method's differ by at most {gap:.2f} posterior sds.", table)
 
 
 def stan_program(name: str) -> Shown:

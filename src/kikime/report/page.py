@@ -34,9 +34,6 @@ def prose(text: str) -> str:
 
 def _output(output: Any) -> str:
     data = output.get("data", {})
-    if "image/png" in data:
-        alt = html.escape(data.get("text/plain", ""))
-        return f'<img alt="{alt}" src="data:image/png;base64,{data["image/png"].strip()}">'
     if "text/html" in data:
         return str(data["text/html"])
     return f"<pre>{html.escape(output.get('text') or data.get('text/plain', ''))}</pre>"

@@ -13,13 +13,16 @@ _FILE = "input-error.json"
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """After a cell that raised one, leave its parts in the kernel's folder."""
+    """After a cell that raised one, leave its parts in the kernel's folder. Say so if a kernel is compiled."""
 
     def leave(outcome: Any) -> None:
         if isinstance(error := outcome.error_in_exec, InputError):
             Path(_FILE).write_text(json.dumps([_as_json(part) for part in error.parts], default=str))
 
     shell.events.register("post_run_cell", leave)
+    from kikime.core.compiled import announce_compiling  # Slow to import, and only the kernel needs it.
+
+    announce_compiling()
 
 
 def _as_json(part: str | Option) -> Any:

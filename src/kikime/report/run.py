@@ -36,7 +36,7 @@ def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[s
     with whole_folder(out, ["report.html", "summary.csv", kept]) as scratch, tempfile.TemporaryDirectory() as private:
         notebook = _execute(source, given | {"out": str(scratch)}, Path(private))
         verdict = next(cell for cell in notebook.cells if _OPENING in cell.metadata.tags).outputs[-1].metadata["kikime"]
-        _trim(notebook, example=given.get("data") is None, reliable=verdict["reliable"])
+        _drop_progress(notebook)
         nbformat.write(_with_parameters(notebook, given | {"out": "."}), scratch / kept)
         nameless = _with_files(
             given, lambda key, path: path if key == "changed" and not Path(path).is_file() else Path(path).name
@@ -100,10 +100,7 @@ def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
         raise relay.relayed(folder) or RuntimeError(f"{error.ename}: {error.evalue}") from error
 
 
-def _trim(notebook: Any, **keep: bool) -> None:
-    """Drop progress lines, and cells whose tag does not hold: they need the "example", or a "reliable" fit."""
-    unwanted = {tag for tag, holds in keep.items() if not holds}
-    notebook.cells = [cell for cell in notebook.cells if not unwanted.intersection(cell.metadata.tags)]
+def _drop_progress(notebook: Any) -> None:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]

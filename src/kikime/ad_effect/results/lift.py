@@ -272,8 +272,7 @@ class AdEffect(BayesianStudy):
             sentences.append(f"Spend{which} was never zero, so the sales without it are an extrapolation.")
         return " ".join(sentences)
 
-    @property
-    def decision(self) -> str:
+    def _advice(self) -> str:
         with suppress(InputError):  # There are no channels to move spend between.
             return self.allocate().with_warnings
         return self._wording.decision()

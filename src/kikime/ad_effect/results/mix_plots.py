@@ -85,7 +85,7 @@ def allocation(figure: Figure, split: pd.DataFrame) -> None:
     axes, rows = figure.subplots(), np.arange(len(split))
     axes.barh(rows - 0.19, split["current"], 0.38, color="#bdbdbd", label="Present split")
     axes.barh(rows + 0.19, split["planned"], 0.38, color=ESTIMATE, label="Planned")
-    axes.set_yticks(rows, [label(name) for name in split.index])
+    axes.set_yticks(rows, plotting.labels(split.index))
     axes.set(title="Where the budget should go", xlabel="Spend", ylim=(len(rows) - 0.4, -0.6))
     axes.grid(axis="y", visible=False)
     plotting.thousands(axes.xaxis)

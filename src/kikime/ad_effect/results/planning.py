@@ -56,8 +56,7 @@ class PlannedTest(Study):
         where = f"With {listed(self.treated)} treated, a" if self.treated else "A"
         return f"{where} test would show a lift of {', or '.join(lifts)}, four times in five."
 
-    @property
-    def decision(self) -> str:
+    def _advice(self) -> str:
         best = self._advised.sort_values("percent").iloc[0]
         where = f" in {listed(self.treated)} alone" if self.treated else ""
         other = "treat more regions" if self.treated else "compare regions, which usually shows far smaller lifts"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,11 +47,11 @@ class Cells(Frozen):
 
     def without(self, group: str) -> "Cells":
         """Less one group."""
-        codes, levels, parents = (
-            {key: each for key, each in held.items() if key != group}
-            for held in (self.codes, self.levels, self.parents)
-        )
-        return replace(self, codes=codes, levels=levels, parents=parents)
+
+        def others(held: dict[str, Any]) -> dict[str, Any]:
+            return {name: each for name, each in held.items() if name != group}
+
+        return replace(self, codes=others(self.codes), levels=others(self.levels), parents=others(self.parents))
 
 
 def is_constant_within(values: np.ndarray, units: np.ndarray) -> bool:

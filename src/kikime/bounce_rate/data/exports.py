@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_export(data: Data, read: Read, named: list[object], timezone: str | Non
     """The table, reduced to one segment, with a check on whether an API response is complete. Events are counted."""
     if ga4.is_export(data, [*names.TRIALS, *names.OUTCOMES["bounces"]]):
         data = ga4.sessions(data, timezone)
-    if not isinstance(data, pd.DataFrame) and str(data).lower().endswith(".json"):
+    if isinstance(data, str | PathLike) and str(data).lower().endswith(".json"):
         return _api_response(Path(data).expanduser(), read)
     try:
         return _one_segment(read_table(data, read, [*named, *names.EXPECTED], names.ALSO_USED)), ()

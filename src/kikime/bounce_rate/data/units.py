@@ -62,7 +62,8 @@ def _coarse(date: np.ndarray, page: np.ndarray, covariate: np.ndarray, days: np.
 
 def over_time(days: np.ndarray | None, trials: np.ndarray, events: np.ndarray) -> pd.DataFrame:
     """The sessions, the events and the rate on each date; no rows if there are not two dates."""
-    table = pd.DataFrame({"date": days, "sessions": trials, "events": events} if days is not None else {"date": []})
-    if days is None or len(table := table.groupby("date", as_index=False).sum()) < 2:
+    if days is None or len(dates := pd.factorize(days, sort=True)[1]) < 2:
         return pd.DataFrame({"date": []})
-    return table.assign(rate=table["events"] / table["sessions"])
+    place = np.searchsorted(dates, days)  # Unknown dates come last.
+    sessions, total = (np.bincount(place, each)[: len(dates)] for each in (trials, events))
+    return pd.DataFrame({"date": dates, "sessions": sessions, "events": total, "rate": total / sessions})

@@ -10,10 +10,10 @@ from kikime.bounce_rate.inference import criticism, nuts
 from kikime.bounce_rate.inference.draws import Draws, from_approximation
 from kikime.bounce_rate.inference.variational import Approximation, approximate
 from kikime.bounce_rate.model.design import Model, build
-from kikime.core.checks import Check, all_sound, convergence, try_harder_once
+from kikime.core.checks import Check, convergence, try_harder_once
 from kikime.core.posterior import CHAINS
 
-_STAN_WORK = 30_000
+_STAN_WORK = 300_000
 _MEND = "Try more draws, or fewer groups and covariates."
 
 
@@ -32,10 +32,10 @@ class Fitted:
 
     @property
     def suits_stan(self) -> bool:
-        """Whether Stan would take under half a minute, or ten times that if the fast method has failed."""
+        """Whether Stan would take under five minutes."""
         # In cells: levels are dear to return, and the dense block is factored at every step.
         work = len(self.cells.trials) + 8 * sum(self.model.sizes) + self.model.dense_size**2
-        return work <= _STAN_WORK * (1 if all_sound(self.approximation.checks) else 10)
+        return work <= _STAN_WORK
 
 
 @dataclass(frozen=True)

@@ -158,8 +158,7 @@ class Change(BayesianStudy):
             f"since the change ({low} to {high})."
         )
 
-    @property
-    def decision(self) -> str:
+    def _advice(self) -> str:
         if self._changed:
             return [
                 "This is no proof that it did nothing. Pages drift by themselves, so change more of them.",

@@ -225,8 +225,7 @@ class BounceRate(BayesianStudy):
             f"{direction}{against.get(covariate.kind, '')} (95% interval {low} to {high})."
         )
 
-    @property
-    def decision(self) -> str:
+    def _advice(self) -> str:
         if not self.groups or (ranking := self.ranking()).empty:
             return "Add a page or source column to find where to start."
         group, clear = next(iter(self.groups)), ranking[ranking["lower"] > 0]

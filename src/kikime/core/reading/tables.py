@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from kikime.core import inputs
-from kikime.core.errors import InputError, Option, quoted, require_choice, suggestion
+from kikime.core.errors import InputError, NoSuchColumn, Option, quoted, require_choice, suggestion
 from kikime.core.reading import Data, Read, files, layout
 from kikime.core.reading.layout import name_key
 from kikime.core.text import count
@@ -88,7 +88,7 @@ class Table:
     def column(self, name: object) -> str:
         """Like `find`, for a column that must be there."""
         if (found := self.find(name)) is None:
-            raise InputError(f"There is no column {name!r} in {self.source}. {suggestion(name, self.names)}")
+            raise NoSuchColumn(f"There is no column {name!r} in {self.source}. {suggestion(name, self.names)}", name)
         return found
 
     def take(self, rows: Any) -> "Table":

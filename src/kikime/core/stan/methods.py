@@ -37,19 +37,17 @@ def why_no_stan() -> str | None:
 
 def by_method[Fit: Judged](method: str, run: Callable[[str], Fit], *, small_enough: bool) -> tuple[Fit, str, str]:
     """Call `run("stan")` or `run("fast")`. Returns the fit, the method, and a sentence on what ran and why."""
-    if method == "fast":
-        return run("fast"), "fast", "Fitted by the fast method."
-    obstacle = why_no_stan()
-    if method == "stan" and obstacle:
-        raise InputError(f"Stan cannot run, because {obstacle}. Use ", Option("method", "fast"), ".")
-    if method == "auto" and (obstacle or not small_enough):
-        return run("fast"), "fast", f"Fitted by the fast method, because {obstacle or 'the job is large for Stan'}."
-    try:
-        fit = run("stan")
-    except StanFailed:
-        if method == "stan":
-            raise
-        return run("fast"), "fast", "Fitted by the fast method, because Stan could not compile or run here."
-    if method == "auto" and not all_sound(fit.checks) and all_sound((other := run("fast")).checks):
-        return other, "fast", "Fitted by the fast method, because Stan did not converge."
-    return fit, "stan", "Fitted by Stan."
+    obstacle = None if method == "fast" else why_no_stan()
+    if method == "stan":
+        if obstacle:
+            raise InputError(f"Stan cannot run, because {obstacle}. Use ", Option("method", "fast"), ".")
+        return run("stan"), "stan", "Fitted by Stan."
+    fit = run("fast")
+    if method == "fast" or all_sound(fit.checks):
+        return fit, "fast", "Fitted by the fast method."
+    if not obstacle and small_enough:
+        try:
+            return run("stan"), "stan", "Fitted by Stan, because the fast method failed its checks."
+        except StanFailed:
+            obstacle = "Stan could not compile or run here"
+    return fit, "fast", f"Fitted by the fast method alone, because {obstacle or 'the job is large for Stan'}."

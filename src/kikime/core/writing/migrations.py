@@ -23,11 +23,20 @@ _FROM_1: dict[str, tuple[str, dict[str, str]]] = {
     "Shelf": ("recommender.result", {}),
     "Log": ("recommender.log", {}),
     "Ranker": ("recommender.ranker", {}),
+    "Taste": ("recommender.taste", {}),
     "Backtest": ("recommender.backtest", {}),
     "Ratings": ("recommender.ratings", {}),
     "Target": ("recommender.target", {}),
     "Field": ("recommender.field", {}),
 }
+_HALF_LIVES_1 = ("hour", "6 hours", "day", "week")
+_FEATURES_1 = (
+    *(f"log reads, half-life {name}" for name in _HALF_LIVES_1),
+    "log reads, ever",
+    "log age",
+    "not yet read",
+    "taste",
+)
 
 
 def _from_1(record: Record) -> Record:
@@ -42,6 +51,20 @@ def _from_1(record: Record) -> Record:
         values |= {"channels": (), "experiments": (), "regions": {}, "treated": ()}
     if name == "ad_effect.result":
         values |= {"breakdown": pd.DataFrame({"by": []}), "caveats": (), "judged_by_placebo": False, "future": None}
+    if name == "recommender.log":  # Its pairs were in the order of readers.
+        has_times = values["day"] is not None
+        order = np.argsort(values["day"], kind="stable") if has_times else slice(None)
+        values |= {key: values[key][order] for key in ("user", "item", "views", "day") if values[key] is not None}
+        values["columns"] = ("user", "item", "time")[: 2 + has_times]
+    if name == "recommender.ranker":  # Its weights had no names, and it kept the readers' factors.
+        articles = values.pop("articles")
+        values |= {key: dict(zip(_FEATURES_1, values[key].tolist(), strict=False)) for key in ("weights", "sds")}
+        values["half_lives"] = _HALF_LIVES_1 if values["weights"] else ()
+        values["taste"] = Record("Taste", {"articles": articles, "shares": articles})
+    if name == "recommender.backtest":
+        values["visitors"] = pd.DataFrame({"reads": []})
+    if name == "recommender.ratings":
+        values["layers"] = ()
     return Record(name, values)
 
 

@@ -38,10 +38,11 @@ def whole_result(path: str | PathLike[str]) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def whole_folder(path: str | PathLike[str], coming: Iterable[str] = ()) -> Iterator[Path]:
+def whole_folder(path: str | PathLike[str], coming: Iterable[str] = (), *, keeping: bool = False) -> Iterator[Path]:
     """A scratch folder whose files replace the last run's in `path`, if the block succeeds. Other files are kept.
 
-    `coming` names files that will be written, so that one in their way is refused before the work is done.
+    `coming` names files that will be written, so that one in their way is refused before the work is done. With
+    `keeping`, the last run's files stay unless they are written again.
     """
     target = Path(path).expanduser().resolve()
     is_new = not target.exists()
@@ -56,7 +57,7 @@ def whole_folder(path: str | PathLike[str], coming: Iterable[str] = ()) -> Itera
         # The lock keeps two runs from leaving half of each other's files.
         name = hashlib.sha256(f"{getpass.getuser()} {target}".encode(errors="replace")).hexdigest()[:16]
         with FileLock(Path(tempfile.gettempdir(), f"kikime-{name}.lock")):
-            _swap(scratch, target)
+            _swap(scratch, target, keeping)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
@@ -80,10 +81,11 @@ def _last_run(target: Path, coming: set[str]) -> set[str]:
     )
 
 
-def _swap(scratch: Path, target: Path) -> None:
+def _swap(scratch: Path, target: Path, keeping: bool) -> None:
     """Move the old files out and the new ones in. If one will not move, as when it is open, all go back."""
     new = {file.name for file in scratch.iterdir()} - {ownership.LIST}
     old, aside = _last_run(target, new), scratch / uuid.uuid4().hex
+    old = old & new if keeping else old
     staying = [target / name for name in ownership.own_files(target) - old]
     ownership.write_list(scratch, [*(scratch / name for name in new), *staying])
     aside.mkdir()

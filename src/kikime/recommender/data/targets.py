@@ -15,6 +15,7 @@ from kikime.core.text import count
 from kikime.recommender.data.fields import Field, context_kind, describe, encode
 from kikime.recommender.data.ids import ids
 from kikime.recommender.data.log import MOST_VIEWS, first_views, in_days
+from kikime.recommender.data.views import real_views
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,20 @@ def read_observations(
     kinds += [(column, context_kind(table, column)) for column in map(table.column, context)]
     if (repeated := pd.Index([*(column for column, _ in kinds), rating and table.column(rating)])).has_duplicates:
         raise InputError(f"Column {repeated[repeated.duplicated()][0]!r} is given twice. Each column has one role.")
-    notes = table.notes
+    notes = list(table.notes)
     if rating is None:
+        table, counted = real_views(table, notes)
         day = in_days(times(table, table.column(time)).utc()) if time else None
-        first, views = first_views(ids(table, table.column(user)).codes, ids(table, table.column(item)).codes, day)
+        first, views = first_views(
+            ids(table, table.column(user)).codes, ids(table, table.column(item)).codes, day, counted
+        )
         table, observed, pairs = table.take(first), views.astype(float), count(len(first), "pair")
-        notes += (f"The target is the views of each of {pairs} of reader and article, capped at {MOST_VIEWS}.",)
+        notes.append(f"The target is the views of each of {pairs} of reader and article, capped at {MOST_VIEWS}.")
     else:
         observed = _ratings(table, rating)
     fields = tuple(describe(table, column, kind) for column, kind in kinds)
     target = _target(observed, table.column(rating) if rating else "views")
-    return Observations(fields, encode(table, fields)[0], target, observed, notes)
+    return Observations(fields, encode(table, fields)[0], target, observed, tuple(notes))
 
 
 def new_rows(data: Data, read: Read, fields: tuple[Field, ...]) -> tuple[csr_array, pd.DataFrame]:

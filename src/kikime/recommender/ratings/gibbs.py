@@ -13,7 +13,7 @@ from kikime.recommender.ratings.machine import Ranks, Sparse
 from kikime.recommender.ratings.simd import padded, zero_table
 
 CHAINS = 2
-_KEPT_VALUES = 32_000_000
+KEPT_VALUES = 32_000_000
 _MONITORED_ROWS = 2_000
 _RUNS = 16  # A fixed split of each field, so that the number of threads changes nothing.
 
@@ -28,6 +28,7 @@ class Sample:
     monitored: np.ndarray
     monitored_predictions: np.ndarray
     monitored_noise_sd: np.ndarray
+    layers: tuple[np.ndarray, ...] = ()
 
 
 def sample(
@@ -46,7 +47,7 @@ def sample(
     runs = [_runs(uses, first, last) for first, last in pairwise(field_edges)]
     length = max(sweeps // CHAINS, 2)
     warm_up = length // 5
-    most = max(_KEPT_VALUES // (design.shape[1] * size * CHAINS), 5)
+    most = max(KEPT_VALUES // (design.shape[1] * size * CHAINS), 5)
     keep = set(np.linspace(length - 1, warm_up, min(most, length - warm_up)).astype(int))
     monitored = np.sort(rng.choice(len(target), min(len(target), _MONITORED_ROWS), replace=False))
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kikime.recommender.data.fields import SPARE
-from kikime.recommender.data.log import Log
-from kikime.recommender.ranking.freshness import Trend
+from kikime.recommender.data.log import NOBODY, Log
+from kikime.recommender.ranking.features import Moment
 from kikime.recommender.ratings import gibbs
 from kikime.recommender.ratings.machine import Ranks
 
@@ -14,12 +14,13 @@ type Scorer = tuple[np.ndarray, np.ndarray, np.ndarray]
 _RANK = 10
 
 
-def baselines(log: Log, seed: int) -> dict[str, Scorer]:
-    """Popularity, trending (if there are times), NMF, and the article's model of views."""
+def baselines(log: Log, moment: Moment | None, seed: int) -> dict[str, Scorer]:
+    """Popularity, trending at each half-life (if there are times), NMF, and the article's model of views."""
     no_taste = np.zeros((len(log.users), 1), np.float32), np.zeros((len(log.items), 1), np.float32)
     found = {"popularity": (*no_taste, np.bincount(log.item, minlength=len(log.items)).astype(float))}
-    if log.end is not None:
-        found["trending"] = (*no_taste, Trend(log).reads(log.end, half_life=1))
+    if moment:
+        found |= {f"trending {name}": (*no_taste, moment.counts[:, at]) for at, name in enumerate(moment.half_lives)}
+    log = log.keeping(log.user > NOBODY)
     return found | {"NMF": _nmf(log.matrix(), seed), "ratings model": _ratings(log, seed)}
 
 

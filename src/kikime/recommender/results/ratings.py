@@ -17,7 +17,7 @@ from kikime.core.result import Result
 from kikime.core.text import amount, count, listed
 from kikime.recommender.data.fields import SPARE, Field, edges
 from kikime.recommender.data.targets import Target, held_out_rows, new_rows
-from kikime.recommender.ratings import machine
+from kikime.recommender.ratings import machine, network
 from kikime.recommender.ratings.gibbs import as_sparse, expected
 
 if TYPE_CHECKING:  # Matplotlib is slow to import, and a fit does not need it.
@@ -28,7 +28,10 @@ _BATCH = 50_000
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Ratings(Result):
-    """Kept draws of a factorization machine. `parameters` is (draw, level, pair factors + triple factors + 1)."""
+    """Kept draws of a factorization machine. `parameters` is (draw, level, pair factors + triple factors + 1).
+
+    A network has `layers` too.
+    """
 
     target: Target
     fields: tuple[Field, ...]
@@ -39,6 +42,7 @@ class Ratings(Result):
     intercept: np.ndarray
     noise_sd: np.ndarray
     examples: pd.DataFrame
+    layers: tuple[np.ndarray, ...]
 
     def predict(self, rows: Data, *, read: Read = None) -> np.ndarray:
         """The expected target, or the click probability, in each row.
@@ -85,10 +89,11 @@ class Ratings(Result):
         """Batches of predictions in standard units, shaped (draw, row)."""
         ranks = machine.ranks_of(self.rank, self.order)
         for start in range(0, design.shape[0], _BATCH):
-            yield (
-                machine.predict(as_sparse(design[start : start + _BATCH]), self.parameters, ranks)
-                + self.intercept[:, None]
-            )
+            part = design[start : start + _BATCH]
+            if self.layers:
+                yield network.predict(part, self.parameters, self.layers)
+            else:
+                yield machine.predict(as_sparse(part), self.parameters, ranks) + self.intercept[:, None]
 
     def _mean(self, design: csr_array) -> np.ndarray:
         mean = np.concatenate([expected(part, self.target.binary).mean(axis=0) for part in self._latent(design)])
@@ -119,7 +124,8 @@ class Ratings(Result):
         return plots.fit(pairs, self.target.name, "held-out rows")
 
     def _answer(self) -> str:
-        model = f"An order-{self.order} factorization machine, fitted to {count(self.rows, 'row')},"
+        kind = "A neural" if self.layers else f"An order-{self.order}"
+        model = f"{kind} factorization machine, fitted to {count(self.rows, 'row')},"
         if self.target.binary:
             return f"{model} predicts the probability of {self.target.name}."
         if self.target.lowest == self.target.highest:

@@ -5,6 +5,7 @@ from kikime.recommender.data.fields import Field
 from kikime.recommender.data.log import Log
 from kikime.recommender.data.targets import Target
 from kikime.recommender.ranking.ranker import Ranker
+from kikime.recommender.ranking.taste import Taste
 from kikime.recommender.results.backtest import Backtest
 from kikime.recommender.results.ratings import Ratings
 from kikime.recommender.results.shelf import Shelf
@@ -22,14 +23,27 @@ declare(
         "users": "users",
         "items": "items",
         "integer_ids": "integer_ids",
+        "columns": "columns",
     },
 )
 declare(
     "recommender.ranker",
     Ranker,
-    {"readers": "readers", "articles": "articles", "weights": "weights", "sds": "sds", "settled": "settled"},
+    {
+        "taste": "taste",
+        "half_lives": "half_lives",
+        "weights": "weights",
+        "sds": "sds",
+        "settled": "settled",
+        "readers": "readers",
+    },
 )
-declare("recommender.backtest", Backtest, RESULT_KEYS | {"scores": "scores", "lists": "lists", "design": "design"})
+declare("recommender.taste", Taste, {"articles": "articles", "shares": "shares"})
+declare(
+    "recommender.backtest",
+    Backtest,
+    RESULT_KEYS | {"scores": "scores", "visitors": "visitors", "lists": "lists", "design": "design"},
+)
 declare(
     "recommender.ratings",
     Ratings,
@@ -44,6 +58,7 @@ declare(
         "intercept": "intercept",
         "noise_sd": "noise_sd",
         "examples": "examples",
+        "layers": "layers",
     },
 )
 declare(

@@ -1,6 +1,6 @@
 """The notebook's examples, and its comparisons, with sentences computed from them."""
 
-from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,16 @@ import pandas as pd
 from kikime.core.errors import InputError
 from kikime.core.reading import Data
 from kikime.core.text import count
+from kikime.recommender.data.log import NOBODY
 from kikime.recommender.data.targets import rated_rows
+from kikime.recommender.ratings.network import LEAST_ROWS
 from kikime.recommender.results.ratings import Ratings
 from kikime.recommender.results.shelf import Shelf
 from kikime.recommender.simulate import simulate, simulate_articles
 from kikime.recommender.study import fit_ratings
+from kikime.report.cells import Part
 
-_MOST_ROWS = 30_000
+_MOST_ROWS = 15_000
 _ORDERS = {1: "linear", 2: "second order", 3: "third order"}
 
 
@@ -45,39 +48,40 @@ def source(
 
 def sample_lists(shelf: Shelf, lists: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     """The top of the lists of a few readers, from the busiest to a middling one."""
-    busy = np.argsort(-np.bincount(shelf.log.user), kind="stable")
+    busy = np.argsort(-np.bincount(shelf.log.user[shelf.log.user > NOBODY]), kind="stable")
     chosen = shelf.log.users["id"].take(busy[[0, len(busy) // 10, len(busy) // 2]])
     shown = lists[lists["rank"] <= 3]
     shown = shelf.with_titles(shown[shown["user"].astype(str).isin(chosen)].reset_index(drop=True))
     # A report is handed on, so it names no reader.
     stand_ins = dict(zip(chosen, ["The busiest", "A busy one", "A middling one"], strict=True))
     shown = shown.assign(user=shown["user"].astype(str).map(stand_ins))
+    shown = shown.drop(columns=["score", "basis", *["item"] * ("title" in shown)])
     return f"There are lists for {count(lists['user'].nunique(), 'reader')}. Here are the tops of a few.", shown
 
 
-@dataclass(frozen=True)
-class Orders:
-    """The test error of each order, with the best model and the rows that it was tested on."""
-
-    sentence: str
-    table: pd.DataFrame
-    best: Ratings
-    test: pd.DataFrame
-
-    def one_score(self) -> str:
-        """The article's last step: the score of one reader, article and date."""
-        row = self.test.head(1)
-        found, asked = self.best.predict_interval(row).iloc[0], row.iloc[0]
-        when = f" on {asked['time']:%Y-%m-%d}" if "time" in row else ""
-        return (
-            f"For one reader and the article {asked['item']}{when}, the model predicts {found['mean']:.2f} "
-            f"(90% interval {found['lower']:.2f} to {found['upper']:.2f}); "
-            f"the actual value was {asked[self.best.target.name]:g}."
-        )
+def sample_box(shelf: Shelf) -> tuple[str, pd.DataFrame]:
+    """The related list of the article that was read most of late."""
+    item = shelf.log.items.iloc[np.bincount(shelf.log.item[-1000:]).argmax()]
+    box = shelf.with_titles(shelf.related(item["id"], n=5).drop(columns="item").rename(columns={"related": "item"}))
+    return f"Under {item['title'] or item['id']!r}:", box[["rank", "title" if "title" in box else "item", "why"]]
 
 
-def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: str | None) -> Orders:
-    """The article's experiment: fit each order to 80% of the rows, and take the mean squared error on the rest."""
+def _one_score(model: Ratings, row: pd.DataFrame) -> str:
+    """The article's last step: the score of one reader, article and date."""
+    found, asked = model.predict_interval(row).iloc[0], row.iloc[0]
+    when = f" on {asked['time']:%Y-%m-%d}" if "time" in row else ""
+    return (
+        f"For one reader and the article {asked['item']}{when}, the model predicts {found['mean']:.2f} "
+        f"(90% interval {found['lower']:.2f} to {found['upper']:.2f}); "
+        f"the actual value was {asked[model.target.name]:g}."
+    )
+
+
+def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: str | None) -> tuple[Part, ...]:
+    """The article's experiment: fit each order to 80% of the rows, and take the mean squared error on the rest.
+
+    The network takes long to train, so it joins them on the examples and on a column of ratings or clicks.
+    """
     rows, rng = _rated(data, settings, rating) if rating else _viewed(shelf), np.random.default_rng(shelf.seed)
     name, time, everyone = "rating" if rating else "views", "time" if "time" in rows else None, len(rows)
     if everyone < 50:
@@ -91,6 +95,8 @@ def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: s
         _ORDERS[order]: fit_ratings(train, rating=name, time=time, order=order, seed=shelf.seed)
         for order in ((1, 2, 3) if time else (1, 2))
     }
+    if (rating or shelf.simulated) and find_spec("jax") and find_spec("optax") and len(train) >= LEAST_ROWS:
+        fits["network"] = fit_ratings(train, rating=name, time=time, model="network", seed=shelf.seed)
     figures = {"the mean": {"test MSE": np.mean((test[name] - train[name].mean()) ** 2)}}
     for label, model in fits.items():
         found = model.predict_interval(test)
@@ -104,11 +110,11 @@ def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: s
         f"{table['test MSE'][best]:.3f}, against {table['test MSE']['the mean']:.3f} for always guessing the mean."
     )
     caveats = [record.advice for record in fits[best].checks if record.verdict != "pass"]
-    return Orders(" ".join([sentence, *caveats]), table, fits[best], test)
+    return " ".join([sentence, *caveats]), table, _one_score(fits[best], test.head(1)), fits[best].plot("fit", test)
 
 
 def _viewed(shelf: Shelf) -> pd.DataFrame:
-    log = shelf.log
+    log = shelf.log.keeping(shelf.log.user > NOBODY)
     rows = {
         "user": log.users["id"].take(log.user).array,
         "item": log.items["id"].take(log.item).array,
@@ -122,13 +128,9 @@ def _rated(data: Data, settings: dict[str, Any], rating: str) -> pd.DataFrame:
     return rated_rows(data, settings["read"], user=user, item=item, rating=rating, time=time)
 
 
-def replay(shelf: Shelf) -> tuple[str, pd.DataFrame | None]:
-    """The backtest as a narrow table, or why it could not run."""
-    try:
-        found = shelf.backtest()
-    except InputError as error:
-        return f"Not run. {error}", None
-    rows = found.summary()
+def replay(shelf: Shelf) -> tuple[Part, ...]:
+    """The backtest as narrow tables."""
+    rows = (found := shelf.backtest()).summary()
 
     def with_interval(name: str) -> pd.Series:
         return rows.apply(
@@ -136,6 +138,5 @@ def replay(shelf: Shelf) -> tuple[str, pd.DataFrame | None]:
         )
 
     table = pd.DataFrame({"recall": with_interval("recall"), "NDCG": with_interval("ndcg")})
-    return found.notes[0], table.assign(
-        coverage=rows["coverage"].map("{:.0%}".format), lead=with_interval("lead").iloc[1:]
-    )
+    table = table.assign(coverage=rows["coverage"].map("{:.0%}".format), lead=with_interval("lead").iloc[1:])
+    return found.notes[0], table, *(() if found.visitors.empty else ("NDCG by kind of visitor:", found.visitors))
