@@ -75,6 +75,7 @@ def held_out_by_user(events: pd.DataFrame) -> pd.DataFrame:
 
 def cases() -> Iterator[Case]:
     fast, stan = {"method": "fast"}, {"method": "stan"}
+    before = {"naive: the days before": ("naive_lift", {})}
     yield Case(
         "Ad effect, classic example",
         lambda: pd.concat(ad_effect.simulate(seed=seed).assign(series=seed) for seed in range(10, 13)),
@@ -83,7 +84,8 @@ def cases() -> Iterator[Case]:
             "kikime fast": ("kikime_lift", fast),
             "kikime Stan": ("kikime_lift", stan),
             "statsmodels, constant effect": ("statsmodels_lift", {}),
-        },
+        }
+        | before,
         fits=3,
     )
     for where, start in [("early", 100), ("midway", 1800), ("recent", 3500)]:
@@ -92,7 +94,8 @@ def cases() -> Iterator[Case]:
             lambda start=start: pd.concat(long_series(seed, start).assign(series=seed) for seed in range(SERIES)),
             lift_error,
             {"kikime fast": ("kikime_lift", fast), "statsmodels, constant effect": ("statsmodels_lift", {})}
-            | ({"bsts-causalimpact": ("causalimpact_lift", {})} if where == "recent" else {}),
+            | ({"bsts-causalimpact": ("causalimpact_lift", {})} if where == "recent" else {})
+            | before,
             fits=SERIES,
         )
     for channels, seeds in [(4, range(3)), (8, range(3, 4))]:
@@ -127,7 +130,7 @@ def cases() -> Iterator[Case]:
             f"Bounce rate, {sessions:,} sessions",
             lambda size=size: bounce_rate.simulate(seed=1, **size),
             coefficient_error,
-            ours | rivals,
+            ours | rivals | ({"naive: no groups": ("naive_bounce", {})} if rivals else {}),
         )
     for name, data, side, sweeps in [
         ("MovieLens", lambda: with_test(movielens(), 0.2), False, 200),
@@ -139,17 +142,27 @@ def cases() -> Iterator[Case]:
             f"Ratings, {name}",
             data,
             rating_error,
-            {"kikime": ("kikime_ratings", options), "myFM": ("myfm_ratings", options)},
+            {
+                "kikime": ("kikime_ratings", options),
+                "myFM": ("myfm_ratings", options),
+                "naive: the article's mean": ("naive_ratings", {}),
+            },
         )
     million = lambda: with_test(power_law_log(1_020_000, 50_000, 10_000), 0.02)  # noqa: E731
-    for name, data, with_fit, times in [
-        ("MovieLens last 20%, fit and list", lambda: held_out_by_user(movielens()), True, [None]),
-        ("1,000,000 events, fit and list", million, True, ["time", None]),
-        ("1,000,000 events, list only", million, False, ["time", None]),
+    for name, data, time, tuned in [
+        ("MovieLens last 20%", lambda: held_out_by_user(movielens()), None, (64, 15, 12)),
+        ("1,000,000 simulated events", million, "time", (32, 5, 50)),
     ]:
-        own = {f"kikime, time={time!r}": ("kikime_lists", {"time": time, "with_fit": with_fit}) for time in times}
+        settings = dict(zip(["factors", "iterations", "regularization"], tuned, strict=True))
         yield Case(
-            f"Ranking, {name}", data, list_quality, own | {"implicit ALS": ("implicit_lists", {"with_fit": with_fit})}
+            f"Ranking, {name}, fit and list",
+            data,
+            list_quality,
+            {
+                "kikime": ("kikime_lists", {"time": time}),
+                "implicit ALS": ("implicit_lists", settings),
+                "naive: most read": ("naive_lists", {}),
+            },
         )
 
 

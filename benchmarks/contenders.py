@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -242,38 +243,78 @@ def myfm_ratings(folder: Path, side: bool, sweeps: int) -> Job:
     return job
 
 
-def kikime_lists(folder: Path, time: str | None, with_fit: bool) -> Job:
+def kikime_lists(folder: Path, time: str | None) -> Job:
     from kikime import recommender
 
     rows = pd.read_parquet(folder / "data")
     train = rows[~rows.test]
     recommender.fit(train.head(500), time=time).recommend()
-    fitted = None if with_fit else recommender.fit(train, time=time)
 
     def job() -> dict[str, Any]:
-        lists = (fitted or recommender.fit(train, time=time)).recommend()
+        lists = recommender.fit(train, time=time).recommend()
         return {"stopped": cpu(), "estimates": lists[["user", "item", "rank"]].to_numpy().tolist()}
 
     return job
 
 
-def implicit_lists(folder: Path, with_fit: bool) -> Job:
+def implicit_lists(folder: Path, **tuned: float) -> Job:
     from implicit.cpu.als import AlternatingLeastSquares
     from scipy import sparse
 
     pairs = pd.read_parquet(folder / "data").query("not test").drop_duplicates(["user", "item"])
     (user, users), (item, items) = pd.factorize(pairs.user), pd.factorize(pairs.item)
     reads = sparse.csr_matrix((np.ones(len(pairs), np.float32), (user, item)))
-    model = AlternatingLeastSquares(factors=64, iterations=15, regularization=12, num_threads=1, random_state=0)
-    if not with_fit:
-        model.fit(reads, show_progress=False)
+    model = AlternatingLeastSquares(**tuned, num_threads=1, random_state=0)
 
     def job() -> dict[str, Any]:
-        if with_fit:
-            model.fit(reads, show_progress=False)
+        model.fit(reads, show_progress=False)
         best, stopped = model.recommend(np.arange(len(users)), reads, N=10)[0], cpu()
         lists = [np.repeat(users, 10), items[best.ravel()], np.tile(np.arange(1, 11), len(users))]
         return {"stopped": stopped, "estimates": np.column_stack(lists).tolist()}
+
+    return job
+
+
+def naive_lift(folder: Path) -> Job:
+    """The campaign's days against as many days before."""
+
+    def lift(frame: pd.DataFrame) -> float:
+        on = np.flatnonzero(frame.ad)
+        return frame.sales[on].sum() - frame.sales[on - len(on)].sum()
+
+    series = _series(folder)
+    return lambda: {"estimates": [lift(frame) for frame in series]}
+
+
+def naive_bounce(folder: Path) -> Job:
+    """A logistic regression with no groups."""
+    import statsmodels.api as sm
+
+    cells = _cells(folder)
+    counts = np.column_stack([cells.bounces, cells.sessions - cells.bounces])
+    model = sm.GLM(counts, sm.add_constant(cells[DRIVERS].astype(float)), sm.families.Binomial())
+    return lambda: {"estimates": model.fit().params[DRIVERS].tolist()}
+
+
+def naive_ratings(folder: Path) -> Job:
+    """Each article's mean rating."""
+    rows = pd.read_parquet(folder / "data")
+    train, test = rows[~rows.test], rows[rows.test]
+    return lambda: {
+        "estimates": test.item.map(train.groupby("item").rating.mean()).fillna(train.rating.mean()).tolist()
+    }
+
+
+def naive_lists(folder: Path) -> Job:
+    """The most read articles that a reader has not read."""
+    train = pd.read_parquet(folder / "data").query("not test")
+
+    def job() -> dict[str, Any]:
+        popular, lists = train.item.value_counts().index.tolist(), []
+        for user, read in train.groupby("user").item.agg(set).items():
+            unread = islice((item for item in popular if item not in read), 10)
+            lists += [[user, item, rank] for rank, item in enumerate(unread, start=1)]
+        return {"estimates": lists}
 
     return job
 

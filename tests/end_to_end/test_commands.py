@@ -1,6 +1,8 @@
 """The commands, and through them the notebooks under papermill."""
 
+import html
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +17,11 @@ import pytest
 from bs4 import BeautifulSoup
 
 import kikime
-from kikime import ad_effect, bounce_rate, cli, recommender
+from kikime import ad_effect, bounce_rate, cli, ga4, recommender
 from kikime.core.errors import Option
+from kikime.core.plotting import labels
+from kikime.report.cells import show
+from kikime.report.page import render
 
 ROOT = Path(__file__).parents[2]
 KIKIME = Path(sys.executable).with_name("kikime")
@@ -189,3 +194,37 @@ def test_a_wrong_column_in_a_notebook_is_one_line_that_names_the_parameter():
 def test_help_imports_nothing_heavy():
     code = "import sys, kikime.cli; print({'numpy', 'pandas', 'papermill'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_raw_events_make_a_report_on_a_change(tmp_path):
+    ga4.simulate(tmp_path / "events", sessions=4000, days=6)
+    on = ga4.sessions(tmp_path / "events").date.median().date()
+    done = run("bounce-change", "events", "--on", on, "--method", "fast", "--out", "out", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert report_in(tmp_path / "out").h1.text == "Why did the bounce rate move?"
+
+
+def test_the_sql_command_names_the_table(capsys):
+    assert cli.main(["ga4", "sql", "sales", "--events", "shop.analytics.events_*"]) == 0
+    assert "`shop`.`analytics`.`events_*`" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize("width", [390, 718])  # A phone, and A4 inside its margins.
+def test_nothing_in_a_table_overflows(tmp_path, width):
+    names = [f"/{'long-address/' * 12}{at}" for at in range(3)]
+    tables = [pd.DataFrame(-123_456_789.0, names, [f"column_{at}" for at in range(count)]) for count in range(1, 14)]
+    cell = nbformat.v4.new_code_cell(
+        outputs=[nbformat.v4.new_output("display_data", {"text/html": show(*tables).html})]
+    )
+    framed = html.escape(render(nbformat.v4.new_notebook(cells=[cell])))
+    measure = "document.body.textContent = 'width ' + this.contentDocument.documentElement.scrollWidth"
+    (tmp_path / "page.html").write_text(f'<iframe width={width} srcdoc="{framed}" onload="{measure}"></iframe>')
+    flags = ["--headless", "--no-sandbox", "--hide-scrollbars", f"--user-data-dir={tmp_path}", "--dump-dom"]
+    shown = subprocess.run(["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, check=True)
+    assert f"width {width}<" in shown.stdout.decode()
+
+
+def test_long_addresses_keep_distinct_labels():
+    names = [f"/shop/products/clothing/{kind}/all-the-latest-arrivals/index.html" for kind in ("men", "women", "kids")]
+    assert len(set(labels(names))) == 3

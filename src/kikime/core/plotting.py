@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import metadata
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any, Concatenate
 
 import matplotlib as mpl
@@ -39,7 +39,7 @@ class Chart(Figure):
         return image.getvalue()
 
     def narrow(self) -> None:
-        """Lay it out again for a phone, where its smallest text is then 11 pixels: one panel wide, with text wrapped."""
+        """Lay it out again, one panel wide and with text wrapped, so that no text is under 11 pixels on a phone."""
         panels = [place for axes in self.axes if (place := axes.get_subplotspec())]
         rows, columns, *_ = panels[0].get_geometry()
         count, height = max(place.num1 for place in panels) + 1, self.get_figheight()
@@ -123,7 +123,8 @@ def labels(names: Iterable[object]) -> list[str]:
     short = [label(name) for name in whole]
     for at, name in enumerate(whole):
         if len(alike := [other for other in whole if label(other) == label(name)]) > 1:
-            shared = max((len(commonprefix([name, other])) for other in alike if other != name), default=0)
+            places = ([one == two for one, two in zip_longest(name, other)] for other in alike if other != name)
+            shared = max((same.index(False) for same in places), default=0)
             short[at] = label(f"…{name[max(shared - 16, 0) :][:31]}…") if shared else short[at]
     return short
 

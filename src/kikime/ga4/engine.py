@@ -53,8 +53,13 @@ def run(step: Callable[[steps.Events], Any], data: Any, needs: tuple[str, ...]) 
         return step(steps.flatten(data)).to_pyarrow().to_pandas(), []
     notes: list[str] = []
     with tempfile.TemporaryDirectory(prefix="kikime-") as spill:
-        settings = {"memory_limit": _MEMORY, "preserve_insertion_order": False, "autoinstall_known_extensions": False}
-        database = duckdb.connect(config={"temp_directory": spill, **settings})
+        settings: dict[str, Any] = {
+            "temp_directory": spill,
+            "memory_limit": _MEMORY,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+        }
+        database = duckdb.connect(config=settings)
         # In a notebook, DuckDB's first connection refuses to track progress without ipywidgets. A further one does not.
         engine = ibis.duckdb.from_connection(database.cursor())
         try:

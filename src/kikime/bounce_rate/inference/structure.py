@@ -31,14 +31,13 @@ def with_deviations(prepared: Prepared, *, may_pair: bool) -> tuple[Prepared, Fi
             prepared, fitted = drifting, refit
             notes.append(f"Added the group {name!r}: each {page}'s rate drifts, and a covariate rests on its periods.")
     for name in ("date", "period"):
-        if (
-            name in units
-            and name not in prepared.cells.codes
-            and criticism.strays(prepared, fitted.residuals, units[name])
-        ):
+        # Pages' drifts would soak up a move of the whole site, hide it from the test, and leave it in the covariate.
+        is_due = name == "period" and f"{page}:period" in prepared.cells.codes
+        is_open = name in units and name not in prepared.cells.codes
+        if is_open and (is_due or criticism.strays(prepared, fitted.residuals, units[name])):
             prepared = prepared.with_group(name, units[name])
             fitted = fit_fast(prepared.cells)
-            notes.append(f"Added the group {name!r}: the whole site has good and bad {name}s.")
+            notes.append(f"Added the group {name!r}: the whole site may have good and bad {name}s.")
 
     parents = tuple(prepared.group_columns)[:2]
     has_pairs = any(len(each) == 2 or name in parents for name, each in prepared.cells.parents.items())

@@ -14,7 +14,8 @@ _PLAIN = "tex2jax_ignore mathjax_ignore"
 _PHONE, _PAGE, _LONGEST_WORD = 40, 92, 14  # In characters; a page is A4.
 _LABELS = {
     "probability_positive": "chance above zero",
-    "probability_worst_ten": "chance of being in the worst ten",
+    "probability_worst_ten": "chance in worst ten",
+    "probability_break_even": "chance it paid",
     "usual_step": "a usual difference",
     "log_odds": "log-odds",
 }

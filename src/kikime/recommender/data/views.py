@@ -1,7 +1,7 @@
 """From a table of views to a log, or to more of one."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -155,7 +155,7 @@ def _joined(log: Log, more: Log) -> Log:
             np.append(log.day, more.day[is_new]),
             max(log.end, more.day[is_new].max(initial=0), min(more.end, np.median(more.day))),
         )
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.append(getattr(log, name), new[is_new])
         for name, new in {"user": user, "item": item, "views": more.views}.items()
     }

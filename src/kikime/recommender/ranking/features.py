@@ -21,7 +21,7 @@ _RECENT = 10  # The reads of a visitor that count as recent.
 def half_lives_for(day: np.ndarray) -> tuple[str, ...]:
     """Five, from the shortest in which the log has five reads, at the pace of its later half."""
     pace = len(day) / 2 / max(day[-1] - day[len(day) // 2], 1e-3)
-    first = np.searchsorted(list(HALF_LIVES.values()), 5 / pace)
+    first = int(np.searchsorted(list(HALF_LIVES.values()), 5 / pace))
     return tuple(HALF_LIVES)[min(first, len(HALF_LIVES) - 5) :][:5]
 
 
@@ -127,15 +127,15 @@ def features(half_lives: tuple[str, ...]) -> Iterator[Feature]:
     yield Feature("read with recent reads", 0.3, KNOWN, of_pair=_lift(1, _RECENT), why="read with")
     yield Feature("returning: new since last read", 0, RETURNING, of_pair=_is_new)
     for label, kinds in {"returning": RETURNING, "in a visit": IN_A_VISIT}.items():
-        yield Feature(f"{label}: log reads, half-life {half_lives[0]}", 0, kinds, reads(0))
-        yield Feature(f"{label}: log reads, half-life {half_lives[2]}", 0, kinds, reads(2))
+        yield Feature(f"{label}: log reads, {half_lives[0]}", 0, kinds, reads(0))
+        yield Feature(f"{label}: log reads, {half_lives[2]}", 0, kinds, reads(2))
         yield Feature(f"{label}: log reads, ever", 0, kinds, reads(-2))
-        yield Feature(f"{label}: log reads inside visits", 0, kinds, reads(-1))
+        yield Feature(f"{label}: log reads in visits", 0, kinds, reads(-1))
         yield Feature(f"{label}: log age", 0, kinds, age)
     yield Feature("in a visit: read next", 0.5, IN_A_VISIT, of_pair=_lift(0, 1), why="read next after")
     yield Feature("in a visit: read with this one", 0.3, IN_A_VISIT, of_pair=_lift(1, 1), why="read with")
     yield Feature("in a visit: text like this one", 1, IN_A_VISIT, of_pair=_text(1), why="close to")
-    yield Feature("in a visit: unlike this one in age", 0, IN_A_VISIT, of_pair=_age_gap)
+    yield Feature("in a visit: gap in age", 0, IN_A_VISIT, of_pair=_age_gap)
 
 
 def _taste(visitors: Visitors, candidates: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 from scipy.sparse import csr_array
 
 from kikime.core.errors import InputError
@@ -19,7 +19,7 @@ from kikime.recommender.data.fields import SPARE
 from kikime.recommender.ratings.gibbs import CHAINS, KEPT_VALUES, Sample, expected
 
 _WIDTHS, _DROPOUT = (200, 100), 0.3
-_BATCH, _STEP, _DECAY = 512, 3e-3, 0.05
+_BATCH, _STEP, _DECAY = 512, 3e-3, 0.5
 _HELD_OUT, _MOST_HELD_OUT, LEAST_ROWS = 0.1, 2_000, 200
 _DRAWS, _PATIENCE = 32, 5  # For each chain.
 
@@ -27,10 +27,9 @@ _DRAWS, _PATIENCE = 32, 5  # For each chain.
 def forward(summed: Any, squared: Any, layers: Sequence[Any], drop: Callable[[Any], Any] = lambda each: each) -> Any:
     """From each row's sums of its levels' parameters, and of their squares. It takes NumPy's arrays or JAX's."""
     hidden = (summed[:, :-1] ** 2 - squared[:, :-1]) / 2
-    total = summed[:, -1] + hidden.sum(axis=1)
     for depth, layer in enumerate(layers):
         hidden = (drop(hidden * (hidden > 0)) if depth else hidden) @ layer[:-1] + layer[-1]
-    return total + hidden[:, 0]
+    return summed[:, -1] + hidden[:, 0]
 
 
 def predict(design: csr_array, parameters: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
@@ -73,6 +72,9 @@ def sample(
 
     # The checks judge what a user gets: each chain's mean on the held-out rows, with the whole spread.
     latent = predict(design[held], parameters, layers)
+    sharpness = _calibrated(latent, target[held], binary)[1]
+    for each in (latent, parameters[..., -1], layers[-1]):
+        each *= sharpness
     means = expected(latent.reshape(CHAINS, -1, len(held)), binary).mean(axis=1, keepdims=True)
     error = 1.0 if binary else float(np.sqrt(np.mean((means.mean(axis=(0, 1)) - target[held]) ** 2)))
     noise = 1.0 if binary else np.sqrt(max(error**2 - latent.var(axis=0).mean(), error**2 / 4))
@@ -81,16 +83,28 @@ def sample(
     return Sample(parameters, *draws, held, means, np.full((CHAINS, 1, 1), error), tuple(layers))
 
 
+def _calibrated(latent: np.ndarray, target: np.ndarray, binary: bool) -> tuple[float, float]:
+    """The draws' held-out loss, and the factor on them that gives it. A network grows too sure of clicks."""
+    if not binary:
+        return float(np.mean((latent.mean(axis=0) - target) ** 2)), 1.0
+
+    def log_loss(factor: float) -> float:
+        return float(-np.log(special.ndtr(factor * (2 * target - 1) * latent).mean(axis=0).clip(1e-4)).mean())
+
+    found = optimize.minimize_scalar(log_loss, bounds=(0.3, 1.2), options={"xatol": 0.01})
+    return float(found.fun), float(found.x)
+
+
 def _best_stretch(
     epochs: Any, design: csr_array, target: np.ndarray, binary: bool, length: int, most: int, progress: Progress
 ) -> list[Any]:
     """Go on while the average of the later epochs gets better on the held-out rows. Returns those epochs."""
-    recent, predictions, best, lowest, waited = [], [], [], np.inf, 0
+    recent: list[Any] = []
+    predictions, best, lowest, waited = [], recent, np.inf, 0
     for epoch, (levels, layers) in zip(range(length), epochs, strict=False):
         recent = [*recent, (levels, layers)][-min(most, 1 + 3 * epoch // 4) :]
-        predictions.append(expected(predict(design, levels[None], [each[None] for each in layers])[0], binary))
-        mean = np.mean(predictions[-len(recent) :], axis=0)
-        loss = np.mean(-np.log(np.where(target > 0, mean, 1 - mean).clip(1e-4)) if binary else (mean - target) ** 2)
+        predictions.append(predict(design, levels[None], [each[None] for each in layers])[0])
+        loss = _calibrated(np.array(predictions[-len(recent) :]), target, binary)[0]
         best, lowest, waited = (recent, loss, 0) if loss < lowest else (best, lowest, waited + 1)
         progress.advance(1)
         if waited > _PATIENCE + epoch // 5:
@@ -117,7 +131,7 @@ def _train(design: csr_array, target: np.ndarray, binary: bool, rank: int, seed:
         np.vstack([rng.normal(0, np.sqrt(2 / ins) / (1 + 9 * (outs == 1)), (ins, outs)), np.zeros(outs)])
         for ins, outs in pairwise(sizes)
     ]
-    weights = jax.tree.map(jnp.float32, (rng.normal(0, 0.05, (design.shape[1], rank + 1)), layers))
+    weights = jax.tree.map(jnp.float32, (rng.normal(0, 0.01, (design.shape[1], rank + 1)), layers))
     optimiser = optax.adamw(_STEP, weight_decay=_DECAY)
 
     def loss(weights: Any, level: Any, value: Any, target: Any, key: Any) -> Any:

@@ -52,7 +52,7 @@ class Backtest(Result):
         by = f"{abs(lead):.0f}% {'better' if lead > 0 else 'worse'} (95% interval {lower:+.0f}% to {upper:+.0f}%)"
         return (
             f"The lists {verdict}. In a replay of the log they ranked what was read next "
-            f"{by if rival['ndcg'] else 'better'} than the best simple method, {self.rival}. Lists of ten held "
+            f"{by if rival['ndcg'] else 'better'} than the best simple method ({self.rival}). Lists of ten held "
             f"{ours['recall']:.0%} of those reads, against {rival['recall']:.0%}."
         )
 
@@ -63,7 +63,7 @@ class Backtest(Result):
 def judged(rows: list[dict[str, np.ndarray]], coverage: dict[str, float], design: str) -> Backtest:
     """From columns with an entry for each method and list: its reader, its `accuracy`, and perhaps its `visitor`."""
     every = pd.DataFrame(
-        {name: np.concatenate([each[name] for each in rows]) for name in rows[0]} if rows else {"method": []}
+        {name: np.concatenate([each[name] for each in rows]) for name in rows[0]} if rows else {"method": np.zeros(0)}
     )
     found = {name: table.reset_index() for name, table in every.groupby("method", sort=False)}
     if (lists := len(found.get(OURS, ()))) < _FEWEST_LISTS:

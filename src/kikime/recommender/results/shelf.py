@@ -288,8 +288,8 @@ class Shelf(Study):
         if isinstance(found, str):
             return "Collect more reads before you rely on these lists."
         if found.checks[0].verdict != "pass":
-            return f"Keep to {found.rival} for now, and run this again when the log has grown."
+            return f"Keep to the simple method ({found.rival}) for now, and run this again when the log has grown."
         return (
-            f"Try these lists on the site against {found.rival}; only a live test shows whether they add reads. They "
+            f"Try these lists on the site against that method; only a live test shows whether they add reads. They "
             f"draw on {found.scores.loc[OURS, 'coverage']:.0%} of the articles."
         )
