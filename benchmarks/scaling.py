@@ -82,10 +82,8 @@ def measure(call: Callable[[], Any]) -> tuple[float, float]:
     return time.perf_counter() - started, peak
 
 
-def commands(folder: Path, size: str) -> Iterator[tuple[str, float]]:
-    jobs = [["--help"], ["recommend", "views.csv"]]
-    for job in (["ad-effect", "sales.csv"], ["bounce-rate", "sessions.csv"]):
-        jobs += [[*job, "--method", "fast"], *([job] if size == "usual" else [])]
+def commands(folder: Path) -> Iterator[tuple[str, float]]:
+    jobs = [["--help"], ["ad-effect", "sales.csv"], ["bounce-rate", "sessions.csv"], ["recommend", "views.csv"]]
     for job in jobs:
         started = time.perf_counter()
         subprocess.run([Path(sys.executable).with_name("kikime"), *job], cwd=folder, capture_output=True, check=True)
@@ -99,7 +97,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             write_inputs(Path(scratch), factor)
             if sys.argv[1] == "commands":
-                seconds[name] = dict(commands(Path(scratch), name))
+                seconds[name] = dict(commands(Path(scratch)))
             else:
                 found = {call: measure(run) for call, run in calls(Path(scratch))}
                 seconds[name], megabytes[name] = ({call: pair[at] for call, pair in found.items()} for at in (0, 1))

@@ -20,6 +20,7 @@ import kikime
 from kikime import ad_effect, bounce_rate, cli, ga4, recommender
 from kikime.core.errors import Option
 from kikime.core.plotting import labels
+from kikime.core.writing.staging import whole_folder
 from kikime.report.cells import show
 from kikime.report.page import render
 
@@ -118,13 +119,19 @@ def test_an_unreliable_fit_has_its_own_exit_code_and_no_answer(tmp_path):
     assert "What to do" not in report_in(tmp_path).text
 
 
+def last_weeks_report(folder):
+    with whole_folder(folder) as scratch:
+        (scratch / "report.html").write_text("last week's")
+    return {path.name: path.read_text() for path in folder.iterdir()}
+
+
 def test_bad_input_gives_one_line_and_keeps_the_last_report(tmp_path):
-    (tmp_path / "report.html").write_text("last week's")
+    before = last_weeks_report(tmp_path)
     done = run("ad-effect", ROOT / "data/simulated_sales.csv", "--sales", "sale", "--out", ".", cwd=tmp_path)
     assert done.returncode == cli.BAD_INPUT
     message = "There is no column 'sale' in simulated_sales.csv. Did you mean 'sales'? Name it with --sales."
     assert done.stderr == f"kikime: {message}\n"
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize(
@@ -155,15 +162,15 @@ def test_each_interface_spells_an_option_its_own_way(option, in_python, flag):
 
 @pytest.mark.usefixtures("ctrl_c_works")
 def test_an_interrupted_command_keeps_the_last_report(tmp_path):
-    (tmp_path / "report.html").write_text("last week's")
+    before = last_weeks_report(tmp_path)
     with subprocess.Popen([KIKIME, "recommend", "--out", tmp_path], stderr=subprocess.PIPE, text=True) as command:
-        while len(list(tmp_path.iterdir())) < 2 and command.poll() is None:
+        while len(list(tmp_path.iterdir())) == len(before) and command.poll() is None:
             time.sleep(0.1)
         time.sleep(2)
         command.send_signal(signal.SIGINT)
         assert "Traceback" not in command.communicate(timeout=60)[1]
     assert command.returncode == cli.INTERRUPTED
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.html": "last week's"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 @pytest.mark.parametrize(

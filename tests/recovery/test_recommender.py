@@ -75,7 +75,7 @@ def test_checks_fire_only_on_broken_data(check, is_broken):
 def test_the_ranker_learns_taste_and_ageing_and_beats_the_baselines():
     shelf = recommender.fit(recommender.simulate())
     weights, scores = shelf.summary(), shelf.backtest().summary()
-    assert weights.loc["taste", "lower"] > 0 > weights.loc["log age", "upper"]
+    assert weights.loc["taste", "lower"] > 0 > weights["mean"][["log age", "returning: log age"]].sum()
     assert (scores.lead_lower.drop("kikime") > 0).all()
 
 

@@ -61,7 +61,7 @@ def test_simulated_plots_show_the_truth_and_a_band(classic, kind):
 def test_placebos_stay_in_the_past_and_longer_campaigns_need_more_lift(classic):
     short, long = classic.placebo(length=10, trials=4), classic.placebo(trials=4)
     assert long.summary()["end"].max() < "2025-07-20"
-    assert 0 < 3 * short.detectable < long.detectable
+    assert 0 < 5**0.5 * short.detectable < long.detectable  # White noise alone would give that ratio.
     with pytest.raises(InputError, match="before the first campaign"):
         classic.placebo(length=190)
 

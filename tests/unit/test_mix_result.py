@@ -127,7 +127,7 @@ def test_a_forecast_that_fails_reaches_the_trust_line():
 
 def test_the_decision_names_a_channel_that_lost_money(mix):
     decision = lessons.decision(mix, None, 0.425, None, None)[0]
-    assert "from print" in decision and "print very likely lost money" in decision and "42.5%" in decision
+    assert "print to " in decision and "print very likely lost money" in decision and "42.5%" in decision
 
 
 @pytest.mark.parametrize("kind", ["overview", "data", "zoom", "split", "response", "forecast", "cumulative"])
