@@ -50,7 +50,7 @@ _FLAT_NUMBERS = (
 def run(step: Callable[[steps.Events], Any], data: Any, needs: tuple[str, ...]) -> tuple[pd.DataFrame, list[str]]:
     """The step's result, and notes on the files. Flattened events must have the columns that it `needs`."""
     if is_ibis(data):
-        return step(steps.flatten(data)).to_pyarrow().to_pandas(), []
+        return step(steps.flatten(data, strict=True)).to_pyarrow().to_pandas(), []
     notes: list[str] = []
     with tempfile.TemporaryDirectory(prefix="kikime-") as spill:
         settings: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """Each step from events to counts, once, as an Ibis expression. DuckDB, Spark and BigQuery all run these."""
 
+from functools import partial
 from typing import Any
 
 import ibis
@@ -41,25 +42,30 @@ def _field(raw: Any, path: str, kind: str = "string") -> Any:
     return found.cast(kind) if not found.type().is_struct() else ibis.null(kind)
 
 
-def _parameter(raw: Any, key: str, *kinds: str) -> Any:
+def _parameter(raw: Any, strict: bool, key: str, *kinds: str) -> Any:
     """The first of its `kinds` of value that is filled, as text if there are several."""
     kind = {("int",): "int64", ("double", "int", "float"): "float64"}.get(kinds, "string")
     if "event_params" not in raw.columns:
         return _field(raw, key, kind)
-    value = raw.event_params.filter(lambda each: each["key"] == key)[0]["value"]
-    return ibis.coalesce(*(value[f"{each}_value"].cast(_TYPES[each]).cast(kind) for each in kinds))
+    found = raw.event_params.filter(lambda each: each["key"] == key)
+    value = ibis.coalesce(*(found[0]["value"][f"{each}_value"].cast(_TYPES[each]).cast(kind) for each in kinds))
+    return (found.length() > 0).ifelse(value, ibis.null(kind)) if strict else value
 
 
 def _known(text: Any) -> Any:
     return text.isin(["", NOT_SET, DIRECT, "(none)"]).ifelse(ibis.null("string"), text)
 
 
-def flatten(raw: Any) -> Events:
-    """One plain row for each event. An engine works out only the columns that a later step uses."""
+def flatten(raw: Any, *, strict: bool = False) -> Events:
+    """One plain row for each event. An engine works out only the columns that a later step uses.
+
+    A `strict` engine, as Spark is, fails on an empty list's first element. Guarding against that costs a second search.
+    """
+    parameter = partial(_parameter, raw, strict)
     if missing := [name for name in ("event_name", "event_timestamp", "user_pseudo_id") if name not in raw.columns]:
         raise InputError(f"These events have no column {missing[0]!r}. Export BigQuery's table whole.")
-    address = _parameter(raw, "page_location", "string")
-    is_paid = ibis.coalesce(_field(raw, "collected_traffic_source.gclid"), _parameter(raw, "gclid", "string")).notnull()
+    address = parameter("page_location", "string")
+    is_paid = ibis.coalesce(_field(raw, "collected_traffic_source.gclid"), parameter("gclid", "string")).notnull()
     is_paid |= address.contains("gclid=").fill_null(False)
     last_click = (
         _field(raw, f"session_traffic_source_last_click.{each}_campaign.source") for each in ("manual", "cross_channel")
@@ -69,28 +75,28 @@ def flatten(raw: Any) -> Events:
         time=raw.event_timestamp,
         date=_field(raw, "event_date"),
         user=raw.user_pseudo_id.cast("string").nullif(""),
-        session=_parameter(raw, "ga_session_id", "int"),
-        number=_parameter(raw, "ga_session_number", "int"),
+        session=parameter("ga_session_id", "int"),
+        number=parameter("ga_session_number", "int"),
         # It is text on some events and a number on others.
-        engaged=_parameter(raw, "session_engaged", "string", "int").fill_null("0") == "1",
-        entrance=_parameter(raw, "entrances", "int").fill_null(0) == 1,
+        engaged=parameter("session_engaged", "string", "int").fill_null("0") == "1",
+        entrance=parameter("entrances", "int").fill_null(0) == 1,
         address=address,
         # Never `traffic_source`, which is the user's first ever.
         source=ibis.coalesce(
             *map(_known, last_click),
             is_paid.ifelse("google", ibis.null("string")),
             _known(_field(raw, "collected_traffic_source.manual_source")),
-            _known(_parameter(raw, "source", "string")),
+            _known(parameter("source", "string")),
         ),
         device=_field(raw, "device.category"),
         order=ibis.coalesce(
-            _known(_field(raw, "ecommerce.transaction_id")), _known(_parameter(raw, "transaction_id", "string", "int"))
+            _known(_field(raw, "ecommerce.transaction_id")), _known(parameter("transaction_id", "string", "int"))
         ),
         revenue=ibis.coalesce(
-            _field(raw, "ecommerce.purchase_revenue", "float64"), _parameter(raw, "value", "double", "int", "float")
+            _field(raw, "ecommerce.purchase_revenue", "float64"), parameter("value", "double", "int", "float")
         ),
         dollars=_field(raw, "ecommerce.purchase_revenue_in_usd", "float64"),
-        currency=_parameter(raw, "currency", "string"),
+        currency=parameter("currency", "string"),
     )
 
 
