@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import differentiate, optimize, special, stats
+from arviz_stats.base import array_stats
+from scipy import differentiate, optimize, signal, special, stats
 
 from kikime.bounce_rate.data.cells import distinct_rows
 from kikime.bounce_rate.inference import scales
 from kikime.bounce_rate.inference.draws import latin_hypercube
 from kikime.bounce_rate.results.comparison import area, roc
+from kikime.core import posterior
 from kikime.core.compiled import kernel
 from kikime.recommender.ranking import ranker
 from kikime.recommender.ratings import simd
@@ -79,3 +81,14 @@ def test_the_auc_is_the_mann_whitney_statistic():
     rate, events, others = rng.integers(10, size=40) / 10, rng.poisson(3, 40), rng.poisson(2, 40)
     wins = stats.mannwhitneyu(np.repeat(rate, events), np.repeat(rate, others)).statistic
     assert area(roc(rate, events, others)) == pytest.approx(wins / events.sum() / others.sum())
+
+
+@pytest.mark.parametrize("length", [10, 101, 1000])
+def test_rhat_and_ess_match_arviz(length):
+    noise = np.random.default_rng(length).normal(size=(4, length))
+    walks = [signal.lfilter([1], [1, -rho], noise) for rho in (-0.5, 0, 0.6, 0.99)]
+    draws = np.array([*walks, noise.round(), noise + np.arange(4)[:, None], noise * np.arange(1, 5)[:, None]])
+    np.testing.assert_allclose(posterior.rhat(draws), array_stats.rhat(draws))
+    np.testing.assert_allclose(posterior.bulk_ess(draws), array_stats.ess(draws, method="bulk"))
+    expected = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+    np.testing.assert_allclose(posterior.tail_ess(draws), expected)

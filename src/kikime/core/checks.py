@@ -6,6 +6,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from kikime.core import posterior
+
 MOST_RHAT = 1.01
 LEAST_ESS = 400
 
@@ -41,10 +43,7 @@ def convergence(chains: np.ndarray, answers: np.ndarray, divergences: int | None
 
     `divergences` is None for a sampler that has none.
     """
-    from arviz_stats.base import array_stats  # Slow to import, and variational fits do not need it.
-
-    rhat, ess = np.max(array_stats.rhat(chains)), np.min(array_stats.ess(chains, method="bulk"))
-    tail = np.min(array_stats.ess(answers, method="tail", prob=(0.05, 0.95)))
+    rhat, ess, tail = posterior.rhat(chains).max(), posterior.bulk_ess(chains).min(), posterior.tail_ess(answers).min()
     found = [
         ("R-hat", rhat, rhat <= MOST_RHAT, f"The chains disagree (R-hat {rhat:.3f}, above {MOST_RHAT})."),
         ("ESS", ess, ess >= LEAST_ESS, f"There are too few independent draws ({ess:.0f}, under {LEAST_ESS})."),

@@ -61,7 +61,7 @@ class Chart(Figure):
                 elif isinstance(locator, AutoDateLocator):
                     locator.minticks, locator.maxticks = 2, dict.fromkeys(locator.maxticks, 5)
             for text in self.texts:
-                text.set_wrap(True)
+                text.set_wrap(not text.get_rotation())
             if self.legends:
                 self.legends.clear()
                 legend_below(self, most=2)
