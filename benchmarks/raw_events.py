@@ -9,7 +9,9 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
@@ -39,11 +41,22 @@ def in_pandas(files: list[Path]) -> pd.Series:
 
 
 def copies(source: Path, target: Path, count: int) -> int:
-    """The same events with other users each time. Returns how many there are."""
+    """The same events with other users each time, each engaged or not by a new draw. Returns how many there are."""
     target.mkdir()
     events = pyarrow.parquet.read_table(sorted(source.glob("events_2*")))
     at = events.column_names.index("user_pseudo_id")
+    lists, user = events["event_params"].combine_chunks(), pd.factorize(events["user_pseudo_id"].to_pandas())[0]
+    key, value = lists.flatten().field("key"), lists.flatten().field("value")
+    is_flag, parent = pc.equal(key, "session_engaged"), pc.list_parent_indices(lists).to_numpy()
+    session = pc.if_else(pc.equal(key, "ga_session_id"), value.field("int_value"), 0).to_numpy()
+    session = pd.factorize(user * 10**10 + np.bincount(parent, session, len(events)).astype(int))[0]
     for copy in range(count):
+        is_engaged = np.random.default_rng(copy).random(len(events))[session] < 0.55
+        flags = pc.if_else(is_flag, pc.if_else(is_engaged[parent], "1", "0"), value.field("string_value"))
+        values = pa.StructArray.from_arrays([flags, *value.flatten()[1:]], fields=list(value.type))
+        pairs = pa.StructArray.from_arrays([key, values], ["key", "value"])
+        drawn = pa.ListArray.from_arrays(lists.offsets, pairs)
+        events = events.set_column(events.column_names.index("event_params"), "event_params", drawn)
         users = pc.binary_join_element_wise(events["user_pseudo_id"], str(copy), "")
         pyarrow.parquet.write_table(
             events.set_column(at, "user_pseudo_id", users), target / f"{copy}.parquet", row_group_size=100_000

@@ -1,4 +1,4 @@
-"""Named posterior draws, as a summary table and as ArviZ reads them."""
+"""Posterior draws: their summary table, how well they mixed, and the form that ArviZ reads."""
 
 from collections.abc import Mapping
 from typing import Any
