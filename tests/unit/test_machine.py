@@ -2,7 +2,6 @@
 
 from itertools import combinations
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +10,7 @@ from recommender_scenarios import ratings
 from scipy.sparse import csr_array
 
 from kikime import recommender
+from kikime.core import compiled
 from kikime.recommender.ranking.index import Histories
 from kikime.recommender.ranking.top import top_articles
 from kikime.recommender.ratings import machine
@@ -56,13 +56,30 @@ def test_predictions_and_one_gibbs_update_match_brute_force(ranks):
     np.testing.assert_allclose(residual, y - predicted(expected), atol=1e-3)
 
 
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="one core")
-def test_the_same_numbers_on_any_number_of_threads():
-    frame, threads = ratings(0, rows=3000), numba.get_num_threads()
+def test_a_batch_of_levels_gives_what_they_give_one_by_one():
+    rng, ranks = np.random.default_rng(0), machine.Ranks(10, 0)
+    x = np.hstack([np.eye(12)[rng.integers(11, size=90)], rng.normal(size=(90, 3))])
+    start, normals = (
+        np.pad(rng.standard_normal((15, 11), np.float32), [(0, 0), (0, 5)]),
+        rng.random((15, 11), np.float32),
+    )
+    found = []
+    for batches in (np.arange(13), np.array([0, 5, 12])):
+        parameters, residual = start.copy(), np.linspace(-1, 1, 90, dtype=np.float32)
+        machine.draw_field(
+            *by_level(csr_array(x)), batches, parameters, ranks, np.ones((2, 11), np.float32), normals, residual
+        )
+        found.append(np.append(parameters, residual))
+    np.testing.assert_allclose(*found, atol=1e-5)
+    assert (parameters[:12, :11] != start[:12, :11]).all()
+
+
+def test_the_same_numbers_on_any_number_of_threads(monkeypatch):
+    frame = ratings(0, rows=3000)
     frame["tags"] = np.array(["a|b", "b", "c|a"])[frame.item % 3]
     draws = []
-    for count in (1, threads):
-        numba.set_num_threads(count)
+    for count in (1, 3):
+        monkeypatch.setattr(compiled, "_THREADS", count)
         draws.append(recommender.fit_ratings(frame, rating="rating", context="tags", sweeps=20).parameters)
     np.testing.assert_array_equal(*draws)
 

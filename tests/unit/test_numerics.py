@@ -58,14 +58,15 @@ def test_vector_instructions_match_numpy(width):
     @kernel
     def run(table, out, gram):
         simd.add_scaled(out, 1, np.float32(0.5), table, 2)
-        simd.gram_tile(gram, 3, table, 7)
+        simd.weighted_sum(out, 0, np.float32(2), table[8], table, np.arange(9, 0, -1).astype(np.uint32), 2, 5)
+        simd.gram_tile(gram, 1, table, 3, 2, 7)
         return simd.dot(table, 0, table, 4)
 
     table = np.random.default_rng(0).standard_normal((9, width), np.float32)
     out, gram = np.ones((2, width), np.float32), np.zeros((width, width), np.float32)
     assert run(table, out, gram) == pytest.approx(table[0] @ table[4], rel=1e-5)
-    np.testing.assert_allclose(out, [np.ones(width), 1 + table[2] / 2], atol=1e-6)
-    np.testing.assert_allclose(gram[3 : 3 + simd.TILE], (table[:7].T @ table[:7])[3 : 3 + simd.TILE], atol=1e-5)
+    np.testing.assert_allclose(out, [2 * table[8, 2:5] @ table[[7, 6, 5]], 1 + table[2] / 2], atol=1e-5)
+    np.testing.assert_allclose(gram[1 : 1 + simd.TILE], table[2:7, 3 : 3 + simd.TILE].T @ table[2:7], atol=1e-5)
 
 
 def test_distinct_rows_match_numpy():

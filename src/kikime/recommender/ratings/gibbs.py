@@ -15,7 +15,7 @@ from kikime.recommender.ratings.simd import padded, zero_table
 CHAINS = 2
 KEPT_VALUES = 32_000_000
 _MONITORED_ROWS = 2_000
-_RUNS = 16  # A fixed split of each field, so that the number of threads changes nothing.
+_BATCH_ROWS = 512  # About as many slopes as stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def sample(
     """Share the sweeps between two chains. `target` is standardised, or 0/1 if `binary`."""
     rng, size = np.random.default_rng(seed), ranks.pairs + ranks.triples + 1
     rows, (uses, other_features) = as_sparse(design), by_level(design)
-    runs = [_runs(uses, first, last) for first, last in pairwise(field_edges)]
+    fields = [_batches(uses, first, last) for first, last in pairwise(field_edges)]
     length = max(sweeps // CHAINS, 2)
     warm_up = length // 5
     most = max(KEPT_VALUES // (design.shape[1] * size * CHAINS), 5)
@@ -69,9 +69,11 @@ def sample(
             move = residual.mean() + noise_sd * rng.standard_normal() / np.sqrt(len(target))
             intercept, residual = intercept + move, residual - np.float32(move)
             normals = np.float32(noise_sd) * rng.standard_normal((len(parameters), size), np.float32)
-            for edges in runs:
+            for edges, apart in fields:
                 prior = _prior(parameters[edges[0] : edges[-1] - SPARE], size, noise_sd, rng)
-                machine.draw_field(uses, other_features, edges, parameters, ranks, prior, normals, residual)
+                machine.draw_field(
+                    uses, other_features, edges, parameters, ranks, prior, normals, residual, apart=apart
+                )
                 parameters[edges[-1] - SPARE, :size] = prior[0]
             seen[chain, sweep] = np.append(latent[monitored] - residual[monitored], noise_sd)
             if sweep in keep:
@@ -103,12 +105,13 @@ def by_level(design: csr_array) -> tuple[Sparse, Sparse]:
     return as_sparse(uses), as_sparse(other_features)
 
 
-def _runs(uses: Sparse, first: int, last: int) -> np.ndarray:
-    """Split a field into runs of about equal work; a field with two levels in one row must stay in one piece."""
+def _batches(uses: Sparse, first: int, last: int) -> tuple[np.ndarray, bool]:
+    """The edges of a field's batches, and whether its levels are apart; two that share a row must be drawn in turn."""
     if np.bincount(uses.columns[uses.starts[first] : uses.starts[last]]).max(initial=0) > 1:
-        return np.array([first, last])
-    work = uses.starts[first : last + 1] + 15 * np.arange(last + 1 - first)
-    return first + np.unique(np.searchsorted(work, np.linspace(work[0], work[-1], _RUNS + 1).astype(int)))
+        return np.arange(first, last + 1), False
+    is_edge = np.diff(uses.starts[first:last] // _BATCH_ROWS, prepend=-1) > 0
+    is_edge[:: machine.BATCH] = True
+    return np.append(first + np.flatnonzero(is_edge), last), True
 
 
 def _prior(parameters: np.ndarray, size: int, noise_sd: float, rng: np.random.Generator) -> np.ndarray:

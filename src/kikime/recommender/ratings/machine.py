@@ -11,7 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kikime.core.compiled import in_threads, kernel
-from kikime.recommender.ratings.simd import TILE, add_scaled, dot, gram_tile, zero_table
+from kikime.recommender.ratings.simd import TILE, add_scaled, dot, gram_tile, weighted_sum, zero_table
+
+BATCH = 16  # The most levels that are drawn together.
+_LEVEL_WORK = 12  # Solving for a level takes as long as this many of its rows.
 
 
 class Sparse(NamedTuple):
@@ -60,27 +63,35 @@ def _predict(rows: Sparse, draws: np.ndarray, ranks: Ranks, out: np.ndarray) -> 
 def draw_field(
     uses: Sparse,
     other_features: Sparse,
-    edges: np.ndarray,
+    batches: np.ndarray,
     parameters: np.ndarray,
     ranks: Ranks,
     prior: np.ndarray,
     normals: np.ndarray,
     residual: np.ndarray,
+    *,
+    apart: bool = True,
 ) -> None:
-    """Draw runs of levels, which `edges` part, on several threads. No row may use two runs."""
+    """Draw the levels between each two edges of `batches` together; on several threads if no row uses two levels."""
 
-    def draw(first: int, last: int) -> None:
-        _draw_levels(uses, other_features, edges[first], edges[last], parameters, ranks, prior, normals, residual)
+    work = uses.starts[batches] - uses.starts[batches[0]] + _LEVEL_WORK * (batches - batches[0])
 
-    in_threads(draw, len(edges) - 1)
+    def draw(*share: int) -> None:
+        first, last = np.searchsorted(work, share)
+        if first < last:
+            _draw_batches(uses, other_features, batches[first : last + 1], parameters, ranks, prior, normals, residual)
+
+    if apart:
+        in_threads(draw, work[-1])
+    else:
+        draw(0, work[-1])
 
 
 @kernel
-def _draw_levels(
+def _draw_batches(
     uses: Sparse,
     other_features: Sparse,
-    first: int,
-    last: int,
+    batches: np.ndarray,
     parameters: np.ndarray,
     ranks: Ranks,
     prior: np.ndarray,
@@ -90,58 +101,83 @@ def _draw_levels(
     """Draw each level's parameters and update the residuals.
 
     `uses` gives each level's rows, and `other_features` the other levels in the row of each use. `prior` holds the
-    prior means, then the prior precisions over the noise's.
-    `normals` are standard normals times the noise's sd. The column after the bias carries the right-hand side.
+    prior means, then the prior precisions over the noise's. `normals` are standard normals times the noise's sd.
     """
-    other_starts, other, other_value = other_features
-    use_starts, use_row, use_value = uses
-    pairs, bias, width = ranks.pairs, ranks.pairs + ranks.triples, parameters.shape[1]
-    size = bias + 1
-    most = np.max(use_starts[first + 1 : last + 1] - use_starts[first:last])
-    slopes, gram, change = zero_table(most + 1, width), zero_table(size + TILE, width), zero_table(1, width)
-    right_side = zero_table(1, width)
-    right_side[0, size] = 1
-    singles, inverse = np.empty(width, np.float32), np.empty(size, np.float32)
-    for level in range(first, last):
-        start, count = use_starts[level], use_starts[level + 1] - use_starts[level]
+    starts, row, _ = uses
+    size, width = ranks.pairs + ranks.triples + 1, parameters.shape[1]
+    height = -(-size // TILE) * TILE
+    slopes = zero_table(np.diff(starts[batches]).max() + 1, width)
+    grams, change = zero_table(BATCH * height, width), zero_table(BATCH, width)
+    for first, last in zip(batches[:-1], batches[1:]):  # noqa: B905, RUF007  # Numba has neither.
+        start = starts[first]
+        _slopes(uses, other_features, start, starts[last], parameters, ranks, residual, slopes)
+        for level in range(first, last):
+            for a in range(0, size, TILE):
+                gram_tile(
+                    grams, (level - first) * height + a, slopes, a, starts[level] - start, starts[level + 1] - start
+                )
+        _draw_changes(grams, height, parameters[first:last], prior, normals[first:last], change)
+        for level in range(first, last):
+            add_scaled(parameters, level, np.float32(1), change, level - first)
+            for use in range(starts[level], starts[level + 1]):
+                residual[row[use]] -= dot(slopes, use - start, change, level - first)
 
-        # The slope of each of the level's rows in its parameters.
-        slopes[:count].fill(0)
-        for n in range(count):
-            for at in range(other_starts[start + n], other_starts[start + n + 1]):
-                add_scaled(slopes, n, use_value[start + n] * other_value[at], parameters, other[at])
-        for n in range(count):
-            slopes[n, bias], slopes[n, size] = use_value[start + n], residual[use_row[start + n]]
-        if pairs < bias:
-            for n in range(count):
-                singles[pairs:bias], slopes[n, pairs:bias] = 0, 0
-                for at in range(other_starts[start + n], other_starts[start + n + 1]):
-                    for k in range(pairs, bias):
-                        term = other_value[at] * parameters[other[at], k]
-                        slopes[n, k] += use_value[start + n] * term * singles[k]
-                        singles[k] += term
 
-        # The normal equations for the change in the parameters.
-        for a in range(0, size, TILE):
-            gram_tile(gram, a, slopes, count)
-        for a in range(size):
-            add_scaled(gram, a, prior[1, a] * (prior[0, a] - parameters[level, a]), right_side, 0)
+@kernel
+def _slopes(
+    uses: Sparse,
+    other_features: Sparse,
+    first: int,
+    last: int,
+    parameters: np.ndarray,
+    ranks: Ranks,
+    residual: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    """For each of these uses, the slope of its row's prediction in its level's parameters; and then its residual."""
+    (_, row, value), (starts, other, other_value) = uses, other_features
+    pairs, bias = ranks.pairs, ranks.pairs + ranks.triples
+    for use in range(first, last):
+        n = use - first
+        weighted_sum(slopes, n, value[use], other_value, parameters, other, starts[use], starts[use + 1])
+        slopes[n, np.uintp(bias)], slopes[n, np.uintp(bias + 1)] = value[np.uintp(use)], residual[row[np.uintp(use)]]
+    if pairs < bias:
+        singles = np.empty(bias, np.float32)
+        for use in range(first, last):
+            singles[pairs:], slopes[use - first, pairs:bias] = 0, 0
+            for at in range(starts[use], starts[use + 1]):
+                for k in range(pairs, bias):
+                    term = other_value[at] * parameters[other[at], k]
+                    slopes[use - first, k] += value[use] * term * singles[k]
+                    singles[k] += term
 
-        # Gaussian elimination, with the prior precision joining each pivot. It gives the Cholesky factor up to the
-        # pivots' roots, so noise of that size, added before the back-substitution, turns the solution into a draw.
-        for a in range(size):
-            inverse[a] = np.float32(1) / max(gram[a, a] + prior[1, a], prior[1, a])
-            for b in range(a + 1, size):
-                add_scaled(gram, b, -gram[a, b] * inverse[a], gram, a)
-        for a in range(size - 1, -1, -1):
-            total = gram[a, size] + normals[level, a] / np.sqrt(inverse[a])
-            for b in range(size - 1, a, -1):
-                total -= gram[a, b] * change[0, b]
-            change[0, a] = total * inverse[a]
 
-        add_scaled(parameters, level, np.float32(1), change, 0)
-        for n in range(count):
-            residual[use_row[start + n]] -= dot(slopes, n, change, 0)
+@kernel
+def _draw_changes(
+    grams: np.ndarray, height: int, parameters: np.ndarray, prior: np.ndarray, normals: np.ndarray, change: np.ndarray
+) -> None:
+    """Solve each level's normal equations, which take `height` rows of `grams` and end in their right-hand side.
+
+    Gaussian elimination, with the prior precision joining each pivot, gives the Cholesky factor up to the pivots'
+    roots. So noise of that size, added before the back-substitution, turns the solution into a draw. Each step waits
+    for the last, so the levels take turns, which keeps the processor busy.
+    """
+    levels, size = normals.shape
+    inverse = np.empty((size, levels), np.float32)
+    for a in range(size):
+        for k in range(levels):
+            grams[k * height + a, size] += prior[1, a] * (prior[0, a] - parameters[k, a])
+    for a in range(size):
+        for k in range(levels):
+            inverse[a, k] = np.float32(1) / max(grams[k * height + a, a] + prior[1, a], prior[1, a])
+        for b in range(a + 1, size):
+            for k in range(levels):
+                add_scaled(grams, k * height + b, -grams[k * height + a, b] * inverse[a, k], grams, k * height + a)
+    change[:] = 0
+    for a in range(size - 1, -1, -1):
+        for k in range(levels):
+            total = grams[k * height + a, size] - dot(grams, k * height + a, change, k)
+            change[k, a] = total * inverse[a, k] + normals[k, a] * np.sqrt(inverse[a, k])
 
 
 @kernel

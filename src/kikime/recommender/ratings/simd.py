@@ -1,7 +1,7 @@
 """Arithmetic on whole rows of float32 tables, sixteen numbers at a time.
 
 The Gibbs sampler works on rows of about a dozen numbers. A loop that short is too short for Numba to vectorise, so
-these three operations are written as LLVM vector instructions, which keep a row in one register. Tables must be
+these four operations are written as LLVM vector instructions, which keep a row in one register. Tables must be
 C-contiguous, and a multiple of `VECTOR_WIDTH` wide; nothing is bounds-checked.
 """
 
@@ -103,28 +103,60 @@ def dot(_: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
 
 
 @intrinsic
-def gram_tile(_: Any, out: Any, i: Any, table: Any, count: Any) -> Any:
-    """out[i : i + TILE] = table[:count, i : i + TILE].T @ table[:count]
+def weighted_sum(
+    _: Any, out: Any, i: Any, scale: Any, weights: Any, table: Any, rows: Any, first: Any, last: Any
+) -> Any:
+    """out[i] = scale * weights[first:last] @ table[rows[first:last]]"""
+    numbers, places = types.float32[::1], types.uint32[::1]
 
-    The sums stay in registers. Both tables need rows to spare, as a tile may run past the last column.
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        out, i, scale, weights, table, rows, first, last = arguments
+        weights, rows = (
+            context.make_array(kind)(context, builder, each).data for kind, each in [(numbers, weights), (places, rows)]
+        )
+        target, vectors = _row(context, builder, out, i)
+
+        def add_up(vector: Any) -> None:
+            total = cgutils.alloca_once_value(builder, _VECTOR(None))
+            with cgutils.for_range(builder, last, start=first) as loop:
+                source = _row(context, builder, table, builder.zext(_load(builder, rows, loop.index), i.type))[0]
+                _add_product(
+                    builder,
+                    total,
+                    _broadcast(builder, _load(builder, weights, loop.index)),
+                    _load(builder, source, vector),
+                )
+            builder.store(
+                builder.fmul(builder.load(total), _broadcast(builder, scale)), builder.gep(target, [vector]), align=4
+            )
+
+        _each_vector(builder, vectors, add_up)
+
+    return types.void(_TABLE, _ROW, types.float32, numbers, _TABLE, places, _ROW, _ROW), generate
+
+
+@intrinsic
+def gram_tile(_: Any, out: Any, i: Any, table: Any, j: Any, first: Any, last: Any) -> Any:
+    """out[i : i + TILE] = table[first:last, j : j + TILE].T @ table[first:last]
+
+    The sums stay in registers. `table` needs a row to spare, as a tile may run past the last column.
     """
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        out, i, table, count = arguments
-        with cgutils.for_range(builder, _row(context, builder, out, i)[1]) as vector:
-            totals = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(TILE)]
-            columns = [builder.add(i, i.type(k)) for k in range(TILE)]
-            with cgutils.for_range(builder, count) as row:
-                source = _row(context, builder, table, row.index)[0]
-                numbers, whole = (
-                    builder.bitcast(source, ir.FloatType().as_pointer()),
-                    _load(builder, source, vector.index),
-                )
-                for total, column in zip(totals, columns, strict=True):
-                    _add_product(builder, total, _broadcast(builder, _load(builder, numbers, column)), whole)
-            for total, column in zip(totals, columns, strict=True):
-                builder.store(
-                    builder.load(total), builder.gep(_row(context, builder, out, column)[0], [vector.index]), align=4
-                )
+        out, i, table, j, first, last = arguments
 
-    return types.void(_TABLE, _ROW, _TABLE, _ROW), generate
+        def add_up(vector: Any) -> None:
+            totals = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(TILE)]
+            with cgutils.for_range(builder, last, start=first) as row:
+                source = _row(context, builder, table, row.index)[0]
+                numbers = builder.gep(builder.bitcast(source, ir.FloatType().as_pointer()), [j])
+                whole = _load(builder, source, vector)
+                for k, total in enumerate(totals):
+                    _add_product(builder, total, _broadcast(builder, _load(builder, numbers, j.type(k))), whole)
+            for k, total in enumerate(totals):
+                target = _row(context, builder, out, builder.add(i, i.type(k)))[0]
+                builder.store(builder.load(total), builder.gep(target, [vector]), align=4)
+
+        _each_vector(builder, _row(context, builder, out, i)[1], add_up)
+
+    return types.void(_TABLE, _ROW, _TABLE, _ROW, _ROW, _ROW), generate
