@@ -20,8 +20,8 @@ def ratings(seed: int, rows: int = 12_000, triples: float = 0.0, heavy: bool = F
     return frame.assign(place="place " + frame.place.astype(str), rating=mean + noise, mean=mean, pair=pair)
 
 
-def power_law_log(events: int, readers: int, items: int, seed: int = 0) -> pd.DataFrame:
-    """A year of events in which each of 20 kinds of reader has its own order of popularity for half its reads."""
+def power_law_log(events: int, readers: int, items: int, seed: int = 0, shared: float = 0.5) -> pd.DataFrame:
+    """A year of events. Each of 20 kinds of reader has its own order of popularity, but for a `shared` part of them."""
     rng = np.random.default_rng(seed)
 
     def ranks(size: int, power: float) -> np.ndarray:
@@ -29,7 +29,7 @@ def power_law_log(events: int, readers: int, items: int, seed: int = 0) -> pd.Da
         return rng.choice(size, events, p=share / share.sum())
 
     user, item = ranks(readers, 0.5), ranks(items, 0.8)
-    item = np.where(rng.random(events) < 0.5, item, (item + user % 20 * (items // 20)) % items)
+    item = np.where(rng.random(events) < shared, item, (item + user % 20 * (items // 20)) % items)
     time = 1_767_225_600 + rng.integers(365 * 86_400, size=events)
     return pd.DataFrame(
         {

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
 from kikime.core.frozen import Frozen
 from kikime.core.reading.times import one_time
@@ -52,8 +52,10 @@ class Log(Frozen):
     def matrix(self) -> csr_array:
         """Readers by articles, with a 1 for each pair that has a reader."""
         known = slice(None) if self.user.min(initial=0) > NOBODY else self.user > NOBODY
-        places = self.user[known], self.item[known]
-        return csr_array((np.ones(len(places[0]), np.float32), places), shape=(len(self.users), len(self.items)))
+        user, item = self.user[known], self.item[known]
+        pairs = coo_array((np.ones(len(user), np.float32), (user, item)), shape=(len(self.users), len(self.items)))
+        pairs.has_canonical_format = True  # They are distinct, which spares a sort.
+        return pairs.tocsr()
 
 
 def in_days(stamps: np.ndarray) -> np.ndarray:

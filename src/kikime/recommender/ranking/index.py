@@ -14,6 +14,7 @@ VISIT = 30 / 1440  # The longest pause inside a visit, in days.
 DAILY_READS = 20  # A reader's articles in one day count as at most this many, so that a crawler cannot swamp a count.
 _STEPS, _MOST_READS, NEIGHBOURS = 3, 600, 64
 _PRIOR_READS = 20.0
+_HALVINGS = 20  # A read that has faded by this many half-lives is forgotten.
 
 
 class Links(NamedTuple):
@@ -40,6 +41,13 @@ class Histories(NamedTuple):
         return csr_array(
             (np.ones(len(self.items), np.float32), self.items, self.starts), (len(self.last_day), articles)
         )
+
+    def of(self, own: np.ndarray) -> "Histories":
+        """Those of the visitors that a mask picks."""
+        if own.all():
+            return self
+        lengths = np.diff(self.starts)
+        return Histories(np.append(0, lengths[own].cumsum()), self.items[np.repeat(own, lengths)], self.last_day[own])
 
     @property
     def last(self) -> np.ndarray:
@@ -127,7 +135,7 @@ def add_reads(links: Links, first: int, last: int, at: float, half_lives: np.nda
     for i in range(first, last):
         for h in range(size):
             halvings = (at - day[i]) / half_lives[h]
-            if halvings < 20:
+            if halvings < _HALVINGS:
                 faded = weight[i] * np.exp2(-halvings)
                 counts[item[i], h] += faded
                 if h == (size - 1) // 2 and previous[i] >= 0 and day[i] - day[previous[i]] <= VISIT:
@@ -141,40 +149,58 @@ def neighbours(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What was read next after each of these articles, and within three steps of it, in the first `count` reads.
 
-    Returns the strongest neighbours (article, 2, neighbour), ending in -1, and the log of how much more often they
-    were read there than their `share` of all reads implies. An article's latest reads stand for all of them.
+    Returns the neighbours (article, 2, neighbour), strongest first and ending in -1, and the log of how much more often
+    they were read there than their `share` of all reads implies. An article's latest reads stand for all of them.
     """
     item, day, previous, following, weight, starts, reads = links
-    found, lifts = (
-        np.full((len(articles), 2, NEIGHBOURS), -1, np.int32),
-        np.zeros((len(articles), 2, NEIGHBOURS), np.float32),
-    )
-    totals, touched = np.zeros((2, len(share))), np.empty(2 * _STEPS * _MOST_READS, np.int32)
+    found = np.full((len(articles), 2, NEIGHBOURS), -1, np.int32)
+    lifts, totals = np.zeros(found.shape, np.float32), np.zeros((2, len(share)), np.float32)
+    faded, near = np.empty(_MOST_READS, np.float32), np.empty((2 * _STEPS, _MOST_READS), np.int32)
+    oldest = np.searchsorted(day, at - _HALVINGS * half_life)
     for row, article in enumerate(articles):
-        end = starts[article] + np.searchsorted(reads[starts[article] : starts[article + 1]], count)
-        size = 0
-        for read in reads[max(starts[article], end - _MOST_READS) : end]:
-            faded = weight[read] * np.exp2(max((day[read] - at) / half_life, -60))
-            for side in range(2):
-                other = read
-                for step in range(_STEPS):
-                    other = following[other] if side else previous[other]
-                    if not 0 <= other < count:
-                        break
-                    if totals[1, item[other]] == 0:
-                        touched[size], size = item[other], size + 1
-                    totals[1, item[other]] += faded
-                    if side and step == 0 and day[other] - day[read] <= VISIT:
-                        totals[0, item[other]] += faded
+        own = reads[starts[article] : starts[article + 1]]
+        own = own[np.searchsorted(own, oldest) : np.searchsorted(own, count)][::-1][:_MOST_READS]
+        # Each pass takes one step from all these reads, so that their waits for memory overlap.
+        for j, read in enumerate(own):
+            faded[j] = weight[read] * np.exp2(np.float32((day[read] - at) / half_life))
+        for step in range(2 * _STEPS):
+            link = previous if step % 2 else following
+            for j in range(len(own)):
+                read = own[j] if step < 2 else near[step - 2, j]
+                near[step, j] = link[read] if read >= 0 and link[read] < count else -1
+        for j, read in enumerate(own):
+            if near[0, j] >= 0 and day[near[0, j]] - day[read] <= VISIT:
+                totals[0, item[near[0, j]]] += faded[j]
+        for step in range(2 * _STEPS):
+            for j in range(len(own)):
+                near[step, j] = item[near[step, j]] if near[step, j] >= 0 else -1
+                totals[1, near[step, j]] += faded[j] * (near[step, j] >= 0)
         for kind in range(2):
-            own = np.array([totals[kind, other] for other in touched[:size]])
-            least, kept = np.partition(own, size - NEIGHBOURS)[size - NEIGHBOURS] if size > NEIGHBOURS else 0.0, 0
-            for is_tie in (False, True):
-                for j in range(size):
-                    if kept < NEIGHBOURS and own[j] > 0 and (own[j] == least if is_tie else own[j] > least):
-                        found[row, kind, kept] = touched[j]
-                        lifts[row, kind, kept] = np.log1p(own[j] / (_PRIOR_READS * (1 + 2 * kind) * share[touched[j]]))
-                        kept += 1
-            for other in touched[:size]:
-                totals[kind, other] = 0
+            _take_strongest(
+                totals[kind], near[: 2 * _STEPS if kind else 1, : len(own)].T, found[row, kind], lifts[row, kind]
+            )
+            for j, other in enumerate(found[row, kind]):
+                if other >= 0:
+                    lifts[row, kind, j] = np.log1p(lifts[row, kind, j] / (_PRIOR_READS * (1 + 2 * kind) * share[other]))
     return found, lifts
+
+
+@kernel
+def _take_strongest(totals: np.ndarray, touched: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
+    """Rank the `touched` articles by their `totals`, and put those back to zero."""
+    size = 0
+    for article in touched.flat:
+        if article >= 0:
+            if totals[article] > values[-1]:
+                insert_ranked(best, values, min(size, len(best) - 1), article, totals[article])
+                size += 1
+            totals[article] = 0
+
+
+@kernel
+def insert_ranked(best: np.ndarray, values: np.ndarray, place: int, article: int, value: float) -> None:
+    """Put an article in a list that falls in value, at or above `place`, whose holder drops out."""
+    while place > 0 and values[place - 1] < value:
+        values[place], best[place] = values[place - 1], best[place - 1]
+        place -= 1
+    values[place], best[place] = value, article

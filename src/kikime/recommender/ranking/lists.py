@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kikime.recommender.ranking.features import KINDS, Moment, Visitors, dots, features
-from kikime.recommender.ranking.index import Histories, Index
+from kikime.recommender.ranking.index import VISIT, Histories, Index
 from kikime.recommender.ranking.ranker import Ranker
 from kikime.recommender.ranking.top import distinct_unread, top_articles
 
@@ -50,7 +50,16 @@ class Lister:
     def lists(self, histories: Histories, n: int, left_out: np.ndarray, tastes: np.ndarray | None = None) -> Lists:
         """For visitors who ask at this moment. `tastes` stand in for those that follow from their histories."""
         if self.moment:
-            return self.for_visitors(Visitors(self.moment, histories, self.moment.at, tastes), n, left_out)
+            # A visit brings five times the candidates, so the others are listed apart.
+            now, places, parts = self.moment.at, [], []
+            is_visiting = now - histories.last_day <= VISIT
+            for own in (is_visiting, ~is_visiting):
+                if own.any():
+                    visitors = Visitors(self.moment, histories.of(own), now, None if tastes is None else tastes[own])
+                    parts.append(self.for_visitors(visitors, n, left_out))
+                    places.append(np.flatnonzero(own))
+            order = np.argsort(np.concatenate(places))
+            return Lists(*(np.concatenate(each)[order] for each in zip(*parts, strict=True)))
         taste, bias = self.ranker.taste, self.bias[0].copy()
         bias[left_out] = -np.inf
         best, scores = top_articles(
@@ -90,19 +99,12 @@ class Lister:
         return Lists(best, scores[rows, order], reason, np.where(is_after_last, visitors.last[:, None], about))
 
     def _candidates(self, visitors: Visitors, bias: np.ndarray, n: int) -> np.ndarray:
-        starts, items, last_day = histories = visitors.histories
+        histories = visitors.histories
         tastes, articles = np.float32(self.ranker.weights["taste"]) * visitors.tastes, visitors.moment.taste.articles
         best = np.empty((len(tastes), min(n + _SPARE, len(articles))), np.int32)
         for kind in np.unique(visitors.kind):
             own = visitors.kind == kind
-            theirs = (
-                histories
-                if own.all()
-                else Histories(
-                    np.append(0, np.diff(starts)[own].cumsum()), items[np.repeat(own, np.diff(starts))], last_day[own]
-                )
-            )
-            best[own] = top_articles(tastes[own], articles, bias[kind], theirs, best.shape[1])[0]
+            best[own] = top_articles(tastes[own], articles, bias[kind], histories.of(own), best.shape[1])[0]
         if (visitors.kind == 2).any():
             rows, near, _ = visitors.neighbours
             best = np.hstack([best, np.where(visitors.kind[:, None] == 2, near.reshape(len(near), -1)[rows[:, 0]], -1)])

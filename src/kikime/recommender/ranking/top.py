@@ -3,7 +3,7 @@
 import numpy as np
 
 from kikime.core.compiled import kernel, one_blas_thread
-from kikime.recommender.ranking.index import Histories
+from kikime.recommender.ranking.index import Histories, insert_ranked
 
 _FEW = 64
 _READERS, _ARTICLES = 512, 256  # A block of scores stays in the processor's cache.
@@ -77,11 +77,7 @@ def _insert(
         for j in range(len(bias)):
             score = products[at, j] + bias[j]
             if score > bar:
-                place = scores.shape[1] - 1
-                while place > 0 and scores[row, place - 1] < score:
-                    scores[row, place], best[row, place] = scores[row, place - 1], best[row, place - 1]
-                    place -= 1
-                scores[row, place], best[row, place] = score, offset + j
+                insert_ranked(best[row], scores[row], scores.shape[1] - 1, offset + j, score)
                 bar = scores[row, -1]
 
 
