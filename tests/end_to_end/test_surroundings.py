@@ -42,13 +42,15 @@ def test_a_report_holds_no_path_reader_or_token_and_needs_no_home(tmp_path):
 
 
 def test_the_kernel_binds_nothing_inside_out(tmp_path, monkeypatch):
-    def stop(*_, cwd, **__):
-        raise KeyboardInterrupt(cwd)
+    def stop(*_, km, **__):
+        raise KeyboardInterrupt(Path(km.ip), km)
 
-    monkeypatch.setattr(run.papermill, "execute_notebook", stop)
+    monkeypatch.setattr("papermill.execute_notebook", stop)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        run.run_notebook("01_ad_effect", {}, tmp_path)
+        run.run_notebook("01_ad_effect", "ad_effect", {}, tmp_path)
     assert not stopped.value.args[0].is_relative_to(tmp_path)
+    assert stopped.value.args[1].transport == "ipc"
+    assert not stopped.value.args[1].is_alive()
 
 
 def test_kernels_work_with_nowhere_to_cache_them():

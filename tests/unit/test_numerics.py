@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import differentiate, optimize, signal, special, stats
 
+from kikime.ad_effect.model import design, oddities
 from kikime.bounce_rate.data.cells import distinct_rows
 from kikime.bounce_rate.inference import scales
 from kikime.bounce_rate.inference.draws import latin_hypercube
@@ -93,3 +96,11 @@ def test_rhat_and_ess_match_arviz(length):
     np.testing.assert_allclose(posterior.bulk_ess(draws), array_stats.ess(draws, method="bulk"))
     expected = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
     np.testing.assert_allclose(posterior.tail_ess(draws), expected)
+
+
+@given(st.integers(8, 200), st.integers(2, 300))
+def test_smoothing_and_the_test_of_spread_match_scipy(length, window):
+    values = np.random.default_rng(length).gamma(2, size=length)
+    expected = signal.savgol_filter(values, (min(window, length) - 1) | 1, 1) if window > 2 else values
+    np.testing.assert_allclose(design._smooth(values, window), expected, atol=1e-9)
+    assert oddities.levene(values)[0] == pytest.approx(stats.f_oneway(*np.array_split(values, 4)).pvalue)

@@ -1,10 +1,10 @@
 """Sales with a known campaign effect."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
-from scipy import signal
 
 from kikime.core.errors import InputError
 
@@ -40,7 +40,7 @@ def simulate(
     noise = rng.normal(0, sd_observation, periods)
     ad, direct = np.zeros(periods, int), np.zeros(periods)
     ad[start : start + len(effect)], direct[start : start + len(effect)] = 1, effect
-    added = signal.lfilter([1 - carryover], [1, -carryover], direct)
+    added = _carried(direct, carryover)
     frame = pd.DataFrame(
         {
             "date": pd.date_range("2025-01-01", periods=periods),
@@ -62,7 +62,7 @@ def simulate_mix(*, seed: int = 0, weeks: int = 156) -> pd.DataFrame:
     for name, (usual, share_on, carry, half, ceiling) in _CHANNELS.items():
         on = np.repeat(rng.random(weeks) < share_on, 3)[:weeks]
         spend[name] = np.round(on * rng.gamma(5, usual / 5, weeks))
-        stock = signal.lfilter([1 - carry], [1, -carry], spend[name])
+        stock = _carried(spend[name], carry)
         added[f"true_{name}"] = ceiling * stock / (stock + half)
     effect = sum(added.values())
     frame = pd.DataFrame(
@@ -99,3 +99,8 @@ def simulate_regions(
             "true_effect": (level * lift * ad).ravel(),
         }
     )
+
+
+def _carried(direct: np.ndarray, carry: float) -> np.ndarray:
+    """Each period passes a share `carry` of what it holds on to the next."""
+    return np.array([*accumulate((1 - carry) * direct, lambda held, new: carry * held + new)])

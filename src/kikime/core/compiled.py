@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 # Sums may be reordered, which lets them be vectorised. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,  # None is passed as a value, and each wrapper takes time to compile.
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp"},
 }

@@ -11,8 +11,9 @@ from typing import Any, Concatenate
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
@@ -35,7 +36,7 @@ class Chart(Figure):
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
-        self.savefig(image, format="png", dpi=130)
+        FigureCanvasAgg(self).print_png(image)  # `savefig` would draw it twice.
         return image.getvalue()
 
     def narrow(self) -> None:
@@ -76,7 +77,7 @@ def _style() -> dict[Any, Any]:
     korean = metadata.distribution("koreanize-matplotlib").locate_file("koreanize_matplotlib/fonts/NanumGothic.ttf")
     fontManager.addfont(str(korean))
     return {
-        **sns.axes_style("whitegrid"),
+        **style.library["seaborn-v0_8-whitegrid"],
         "font.family": ["DejaVu Sans", "IPAexGothic", "NanumGothic"],
         "font.size": 11.5,
         "text.parse_math": False,
@@ -97,7 +98,7 @@ def chart[**Tables](draw: Callable[Concatenate[Figure, Tables], None]) -> Callab
 
     def drawn(*tables: Tables.args, **named: Tables.kwargs) -> Figure:
         with mpl.rc_context(_style()):
-            figure = Chart(figsize=(8, 3.6), layout="constrained")
+            figure = Chart(figsize=(8, 3.6), dpi=130, layout="constrained")
             draw(figure, *tables, **named)
             for axes in figure.axes:
                 # Tick labels are made lazily, and would otherwise miss the style.

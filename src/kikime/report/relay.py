@@ -3,7 +3,9 @@
 The kernel loads this module as an IPython extension.
 """
 
+import gc
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,25 @@ _FILE = "input-error.json"
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """After a cell that raised one, leave its parts in the kernel's folder. Say so if a kernel is compiled."""
+    """After a cell that raised one, leave its parts in the kernel's folder."""
 
     def leave(outcome: Any) -> None:
         if isinstance(error := outcome.error_in_exec, InputError):
             Path(_FILE).write_text(json.dumps([_as_json(part) for part in error.parts], default=str))
 
     shell.events.register("post_run_cell", leave)
-    from kikime.core.compiled import announce_compiling  # Slow to import, and only the kernel needs it.
 
-    announce_compiling()
+
+def prepare(study: str) -> None:
+    """In the kernel: import what the notebook will, and say so if Numba has to compile."""
+    gc.disable()  # Imports make a million objects and no garbage.
+    try:
+        import_module("kikime.report.cells")
+        import_module(f"kikime.{study}")
+        import_module("kikime.core.compiled").announce_compiling()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _as_json(part: str | Option) -> Any:

@@ -9,56 +9,56 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
-from traitlets.config import Config
-
 from kikime.core import inputs
 from kikime.core.bundled import bundled
-from kikime.core.errors import require_choice
 from kikime.core.writing.staging import whole_folder
-from kikime.report import relay
-from kikime.report.page import render
+from kikime.report import kernel, relay
 
 _FILE_PARAMETERS = ("data", "pages", "items", "plan", "after", "changed")
 _OPENING = "opening"
 
 
-def run_notebook(name: str, parameters: Mapping[str, Any], out: str | PathLike[str]) -> tuple[str, bool]:
+def run_notebook(name: str, study: str, parameters: Mapping[str, Any], out: str | PathLike[str]) -> tuple[str, bool]:
     """Returns the headline with its trust line, and whether the fit is reliable. A failure leaves `out` as it was."""
-    source = bundled("notebooks", f"{name}.ipynb")
-    declared = papermill.inspect_notebook(source)
-    for key in parameters:
-        require_choice("A parameter", key, declared)
-    given = _with_files(parameters, _located)
-    kept = f"{name}.ipynb"
+    kept, given = f"{name}.ipynb", _with_files(parameters, _located)
     # The kernel runs in a private folder, since a mounted drive may not allow its sockets.
     with whole_folder(out, ["report.html", "summary.csv", kept]) as scratch, tempfile.TemporaryDirectory() as private:
-        notebook = _execute(source, given | {"out": str(scratch)}, Path(private))
+        with kernel.started(Path(private), study) as manager:
+            # These take as long to import as the kernel does to start.
+            import nbformat
+
+            from kikime.report.page import render
+
+            notebook = _execute(bundled("notebooks", kept), given | {"out": str(scratch)}, manager, Path(private))
         verdict = next(cell for cell in notebook.cells if _OPENING in cell.metadata.tags).outputs[-1].metadata["kikime"]
         _drop_progress(notebook)
         nbformat.write(_with_parameters(notebook, given | {"out": "."}), scratch / kept)
-        nameless = _with_files(
-            given, lambda key, path: path if key == "changed" and not Path(path).is_file() else Path(path).name
-        )
-        page = render(_with_parameters(notebook, nameless))
+        page = render(_with_parameters(notebook, _with_files(given, lambda path: path.name)))
         (scratch / "report.html").write_text(page, encoding="utf-8")
     return verdict["text"], verdict["reliable"]
 
 
-def _with_files(parameters: Mapping[str, Any], change: Callable[[str, str], str]) -> dict[str, Any]:
-    changed = dict(parameters)
-    for key in _FILE_PARAMETERS:
-        if given := parameters.get(key):
-            changed[key] = [change(key, each) for each in given] if isinstance(given, list) else change(key, given)
-    return changed
+def _with_files(parameters: Mapping[str, Any], change: Callable[[Path], str]) -> dict[str, Any]:
+    def changed(key: str, given: Any) -> Any:
+        if isinstance(given, list):
+            return [changed(key, each) for each in given]
+        return change(Path(given)) if _names_files(key, Path(given).expanduser()) else given
+
+    return {
+        key: changed(key, given) if given and key in _FILE_PARAMETERS else given for key, given in parameters.items()
+    }
 
 
-def _located(key: str, given: str) -> str:
-    """The whole path, since the kernel runs elsewhere. `after` and `changed` may be names and not files."""
-    path = Path(given).expanduser().resolve()
-    if (key == "after" and not (path.is_file() or inputs.several(path))) or (key == "changed" and not path.is_file()):
-        return given
+def _names_files(key: str, path: Path) -> bool:
+    """`after` may be the name of a date range instead, and `changed` a page or a pattern."""
+    if key == "changed":
+        return path.is_file()
+    return key != "after" or path.is_file() or bool(inputs.several(path))
+
+
+def _located(given: Path) -> str:
+    """The whole path, since the kernel runs elsewhere."""
+    path = given.expanduser().resolve()
     for file in inputs.several(path) or [path]:
         inputs.protect(file)
     return str(path)
@@ -75,26 +75,20 @@ def _with_parameters(executed: Any, parameters: Mapping[str, Any]) -> Any:
     return notebook
 
 
-def _execute(source: Path, parameters: dict[str, Any], folder: Path) -> Any:
+def _execute(source: Path, parameters: dict[str, Any], manager: Any, folder: Path) -> Any:
+    import papermill
+
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         return papermill.execute_notebook(
             source,
             None,
             parameters,
-            kernel_name="python3",
-            cwd=folder,
+            kernel_name=manager.kernel_name,
+            km=manager,
             progress_bar=False,
             request_save_on_cell_execute=False,
-            # Sockets in our private folder, since other users of the machine could listen on a TCP port.
-            config=Config({"KernelManager": {"transport": "tcp" if sys.platform == "win32" else "ipc"}}),
             stderr_file=sys.stderr,
-            extra_arguments=[
-                "--IPKernelApp.log_level=CRITICAL",
-                "--HistoryManager.enabled=False",
-                f"--ipython-dir={folder}",
-                f"--ext={relay.__name__}",
-            ],
         )
     except papermill.PapermillExecutionError as error:
         raise relay.relayed(folder) or RuntimeError(f"{error.ename}: {error.evalue}") from error

@@ -39,7 +39,7 @@ def _layout(model: Model) -> metropolis.Layout:
     shift = model.prior_mean / model.prior_sd(np.zeros((1, model.parameters)))[0] ** 2
     own_square = shift @ model.prior_mean + sum(each.value**2 for each in model.measurements)
     return metropolis.Layout(
-        fixed=np.column_stack([model.target, model.fixed_columns]),
+        fixed=np.ascontiguousarray(np.column_stack([model.target, model.fixed_columns])),
         edges=np.array([0, *(1 + columns.start for _, _, columns in model.effect_places), 1 + model.width]),
         starts=np.array([window.start for window in windows]),
         lengths=np.array([window.stop - window.start for window in windows]),

@@ -12,7 +12,8 @@ import numpy as np
 from kikime.ad_effect.model import baseline, ridge
 from kikime.core.compiled import kernel
 
-BASELINE, SCALES = 0, 1  # The first two blocks. That of part p, from 1, is 1 + p.
+# The first two blocks. That of part p, from 1, is 1 + p. Numba would compile a kernel anew for each plain constant.
+BASELINE, SCALES = np.int64(0), np.int64(1)
 TRIES = 2  # The most proposals for a block in a sweep.
 _FORBIDDEN = 1e6  # The log-likelihood that a wrong sign costs. Being finite, it lets a chain leave a bad start.
 
@@ -124,7 +125,7 @@ def sweep(
     order[-1] = 0
     held, sd, ratios = np.zeros(parts + 1, np.int64), proposals.sd[0].copy(), np.full(log_uniform.shape, np.nan)
     history, coefficients = np.empty((sweeps, parts + 1), np.int64), np.empty((sweeps, edges[-1] - 1))
-    gains, white, gram, factor = _refilter(seen, layout, proposals, held, 0, sd, order)
+    gains, white, gram, factor = _refilter(seen, layout, proposals, held, np.int64(0), sd, order)
     chain = _Chain(held, _drawn(factor, sd, order, rng), ratios, np.flatnonzero(layout.shift[1:]))
     for s in range(sweeps):
         first = 1 + s * TRIES
@@ -136,7 +137,7 @@ def sweep(
                 gains, white, gram, factor = new_gains, new_white, new_gram, new_factor
 
         for proposal in _tries(log_uniform, first, SCALES):
-            new_sd = _with_sds(sd, proposals.sd[proposal], 0, edges[1])
+            new_sd = _with_sds(sd, proposals.sd[proposal], edges[0], edges[1])
             new_factor = ridge.factorise(gram, new_sd, order)
             change = ridge.log_likelihood(new_factor) - ridge.log_likelihood(factor)
             if _accepts(proposals, SCALES, proposal, change, chain, (new_factor, new_sd, order), rng):

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage
 
 from kikime.ad_effect.data.series import Experiment, Series, filled
 from kikime.ad_effect.model import baseline, oddities
@@ -281,4 +281,8 @@ def _growth(
 
 def _smooth(values: np.ndarray, window: int) -> np.ndarray:
     """A moving average that keeps a trend at both ends."""
-    return signal.savgol_filter(values, (min(window, len(values)) - 1) | 1, 1)
+    width = (min(window, len(values)) - 1) | 1
+    smoothed, half = ndimage.uniform_filter1d(values, width), width // 2
+    for own, near in ((smoothed, values), (smoothed[::-1], values[::-1])) if half else ():
+        own[:half] = np.polyval(np.polyfit(np.arange(width), near[:width], 1), np.arange(half))
+    return smoothed

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import ndimage, stats
+from scipy import ndimage, special
 
 from kikime.ad_effect.data.series import Series
 from kikime.ad_effect.model.pilot import Pilot, first_look
@@ -85,5 +85,6 @@ def levene(size: np.ndarray) -> tuple[float, float]:
     """Levene's test on errors' sizes in four stretches: its p-value, and the largest mean over the smallest."""
     parts = np.array_split(size, 4)
     means = np.array([part.mean() for part in parts])
-    p = stats.f_oneway(*parts).pvalue if np.ptp(size) > 0 else 1.0
+    within = sum(len(part) * part.var() for part in parts) / (len(size) * size.var()) if np.ptp(size) > 0 else 1.0
+    p = special.betainc((len(size) - 4) / 2, 3 / 2, min(within, 1.0))  # The F test, without importing scipy.stats.
     return p, means.max() / max(means.min(), 1e-300)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy import ndimage
 
 from kikime.core import plotting
 from kikime.core.plotting import ACCENT, DATA, ESTIMATE, TRUTH, chart, label, legend_below, traces
@@ -82,10 +82,12 @@ def coefficients(
     steps = effects["usual_step"].to_dict() | dict.fromkeys(sds, 1) or {"intercept": 1}
     axes = figure.subplots()
     figure.set_size_inches(8, 1.3 + 0.36 * len(steps))
-    samples = pd.DataFrame({row: draws[name] * step for row, (name, step) in enumerate(steps.items())})
-    sns.violinplot(
-        samples, orient="h", ax=axes, color=ESTIMATE, alpha=0.45, inner=None, linewidth=0, density_norm="width"
-    )
+    for row, (name, step) in enumerate(steps.items()):
+        counts, edges = np.histogram(draws[name] * step, 60)
+        density = ndimage.gaussian_filter1d(counts.astype(float), 2, mode="constant")
+        half = 0.4 * density / density.max()
+        axes.fill_between((edges[:-1] + edges[1:]) / 2, row - half, row + half, color=ESTIMATE, alpha=0.45, linewidth=0)
+    axes.set_ylim(len(steps) - 0.5, -0.5)
     if known := {row: truth[name] * steps[name] for row, name in enumerate(steps) if name in truth}:
         axes.plot(list(known.values()), list(known), "D", color=TRUTH, markeredgecolor="white", label="Truth")
         legend_below(figure)

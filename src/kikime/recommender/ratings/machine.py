@@ -105,10 +105,13 @@ def _draw_batches(
     """
     starts, row, _ = uses
     size, width = ranks.pairs + ranks.triples + 1, parameters.shape[1]
-    height = -(-size // TILE) * TILE
-    slopes = zero_table(np.diff(starts[batches]).max() + 1, width)
+    height, most = -(-size // TILE) * TILE, 0
+    for at in range(len(batches) - 1):
+        most = max(most, starts[batches[at + 1]] - starts[batches[at]])
+    slopes = zero_table(most + 1, width)
     grams, change = zero_table(BATCH * height, width), zero_table(BATCH, width)
-    for first, last in zip(batches[:-1], batches[1:]):  # noqa: B905, RUF007  # Numba has neither.
+    for at in range(len(batches) - 1):
+        first, last = batches[at], batches[at + 1]
         start = starts[first]
         _slopes(uses, other_features, start, starts[last], parameters, ranks, residual, slopes)
         for level in range(first, last):
