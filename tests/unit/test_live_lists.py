@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from recommender_scenarios import power_law_log
 
 import kikime
 from kikime import InputError, cli, recommender
@@ -117,3 +118,9 @@ def test_refusals(shelf):
         shelf.recommend(1, history=[1])
     with pytest.raises(InputError, match="no article 'nothing'"):
         shelf.related("nothing")
+
+
+def test_without_times_a_few_hits_do_not_lose_to_popularity():
+    views = power_law_log(60_000, 3_000, 600, shared=0.8)
+    ndcg = recommender.fit(views, time=None).backtest().summary().ndcg
+    assert ndcg["kikime"] > 0.85 * ndcg["popularity"]

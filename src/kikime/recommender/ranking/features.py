@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kikime.core.compiled import kernel
-from kikime.recommender.ranking.index import VISIT, Histories, Index, add_reads, neighbours
+from kikime.recommender.ranking.index import PRIOR_READS, VISIT, Histories, Index, add_reads, neighbours
 from kikime.recommender.ranking.taste import Taste
 
 HALF_LIVES = {"2 minutes": 2 / 1440, "10 minutes": 10 / 1440, "hour": 1 / 24, "6 hours": 0.25, "day": 1.0, "week": 7.0}
@@ -134,6 +134,8 @@ def features(half_lives: tuple[str, ...]) -> Iterator[Feature]:
         yield Feature(f"{label}: log age", 0, kinds, age)
     yield Feature("in a visit: read next", 0.5, IN_A_VISIT, of_pair=_lift(0, 1), why="read next after")
     yield Feature("in a visit: read with this one", 0.3, IN_A_VISIT, of_pair=_lift(1, 1), why="read with")
+    yield Feature("in a visit: log times read next", 0, IN_A_VISIT, of_pair=_times(0), why="read next after")
+    yield Feature("in a visit: log times read with it", 0, IN_A_VISIT, of_pair=_times(1), why="read with")
     yield Feature("in a visit: text like this one", 1, IN_A_VISIT, of_pair=_text(1), why="close to")
     yield Feature("in a visit: gap in age", 0, IN_A_VISIT, of_pair=_age_gap)
 
@@ -153,6 +155,14 @@ def _age_gap(visitors: Visitors, candidates: np.ndarray) -> np.ndarray:
 def _lift(kind: int, depth: int) -> Callable[[Visitors, np.ndarray], np.ndarray]:
     def of_pair(visitors: Visitors, candidates: np.ndarray) -> np.ndarray:
         return _mean_lift(*visitors.neighbours, kind, depth, candidates, len(visitors.moment.available))
+
+    return of_pair
+
+
+def _times(kind: int) -> Callable[[Visitors, np.ndarray], np.ndarray]:
+    def of_pair(visitors: Visitors, candidates: np.ndarray) -> np.ndarray:
+        by_chance = PRIOR_READS[kind] * visitors.moment.share[candidates]
+        return np.log1p(by_chance * np.expm1(_lift(kind, 1)(visitors, candidates)))
 
     return of_pair
 

@@ -13,7 +13,7 @@ from kikime.recommender.data.log import Log
 VISIT = 30 / 1440  # The longest pause inside a visit, in days.
 DAILY_READS = 20  # A reader's articles in one day count as at most this many, so that a crawler cannot swamp a count.
 _STEPS, _MOST_READS, NEIGHBOURS = 3, 600, 64
-_PRIOR_READS = 20.0
+PRIOR_READS = (20.0, 60.0)  # Shared out among all articles, before those read next and those read nearby are counted.
 _HALVINGS = 20  # A read that has faded by this many half-lives is forgotten.
 
 
@@ -181,7 +181,7 @@ def neighbours(
             )
             for j, other in enumerate(found[row, kind]):
                 if other >= 0:
-                    lifts[row, kind, j] = np.log1p(lifts[row, kind, j] / (_PRIOR_READS * (1 + 2 * kind) * share[other]))
+                    lifts[row, kind, j] = np.log1p(lifts[row, kind, j] / (PRIOR_READS[kind] * share[other]))
     return found, lifts
 
 

@@ -49,7 +49,8 @@ class Backtest(Result):
         lead, lower, upper = (
             100 * rival[name] / max(rival["ndcg"], 1e-9) for name in ("lead", "lead_lower", "lead_upper")
         )
-        by = f"{abs(lead):.0f}% {'better' if lead > 0 else 'worse'} (95% interval {lower:+.0f}% to {upper:+.0f}%)"
+        digits, way = int(min(abs(lead), abs(lower), abs(upper)) < 1), "better" if lead > 0 else "worse"
+        by = f"{abs(lead):.{digits}f}% {way} (95% interval {lower:+.{digits}f}% to {upper:+.{digits}f}%)"
         return (
             f"The lists {verdict}. In a replay of the log they ranked what was read next "
             f"{by if rival['ndcg'] else 'better'} than the best simple method ({self.rival}). Lists of ten held "
