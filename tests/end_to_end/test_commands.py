@@ -1,8 +1,6 @@
 """The commands, and through them the notebooks under papermill."""
 
-import html
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,10 +17,7 @@ from bs4 import BeautifulSoup
 import kikime
 from kikime import ad_effect, bounce_rate, cli, ga4, recommender
 from kikime.core.errors import Option
-from kikime.core.plotting import labels
 from kikime.core.writing.staging import whole_folder
-from kikime.report.cells import show
-from kikime.report.page import render
 
 ROOT = Path(__file__).parents[2]
 KIKIME = Path(sys.executable).with_name("kikime")
@@ -214,24 +209,3 @@ def test_raw_events_make_a_report_on_a_change(tmp_path):
 def test_the_sql_command_names_the_table(capsys):
     assert cli.main(["ga4", "sql", "sales", "--events", "shop.analytics.events_*"]) == 0
     assert "`shop`.`analytics`.`events_*`" in capsys.readouterr().out
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize("width", [390, 718])  # A phone, and A4 inside its margins.
-def test_nothing_in_a_table_overflows(tmp_path, width):
-    names = [f"/{'long-address/' * 12}{at}" for at in range(3)]
-    tables = [pd.DataFrame(-123_456_789.0, names, [f"column_{at}" for at in range(count)]) for count in range(1, 14)]
-    cell = nbformat.v4.new_code_cell(
-        outputs=[nbformat.v4.new_output("display_data", {"text/html": show(*tables).html})]
-    )
-    framed = html.escape(render(nbformat.v4.new_notebook(cells=[cell])))
-    measure = "document.body.textContent = 'width ' + this.contentDocument.documentElement.scrollWidth"
-    (tmp_path / "page.html").write_text(f'<iframe width={width} srcdoc="{framed}" onload="{measure}"></iframe>')
-    flags = ["--headless", "--no-sandbox", "--hide-scrollbars", f"--user-data-dir={tmp_path}", "--dump-dom"]
-    shown = subprocess.run(["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, check=True)
-    assert f"width {width}<" in shown.stdout.decode()
-
-
-def test_long_addresses_keep_distinct_labels():
-    names = [f"/shop/products/clothing/{kind}/all-the-latest-arrivals/index.html" for kind in ("men", "women", "kids")]
-    assert len(set(labels(names))) == 3

@@ -10,6 +10,35 @@ _E_MAIL = re.compile(r"[\w.+-]{1,64}(?:@|%40)[\w-]+(?:\.[\w-]+)+")
 _TOKEN = re.compile(
     r"(?<=/)(\w{4})(?:[\da-f]{4}(?:-[\da-f]{4,12}){4}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16,}[\w.-]*)"
 )
+_WORDS = {
+    "probability_positive": "chance above zero",
+    "probability_worst_ten": "chance in worst ten",
+    "probability_break_even": "chance it paid",
+    "usual_step": "a usual difference",
+    "log_odds": "log-odds",
+    "auc": "AUC",
+    "auc_in_sample": "AUC on fitted sessions",
+    "lift_percent": "lift in per cent",
+    "gross_lift": "gross lift",
+    "carryover": "carry-over",
+    "half_life": "half-life",
+    "half_saturation": "half-saturation",
+    "burst_time": "burst time",
+    "sd_effect": "sd of the effect's steps",
+    "sd_level": "sd of the level's steps",
+    "sd_observation": "sd of the noise",
+    "ar1": "autocorrelation of the noise",
+}
+_OF_SOMETHING = re.compile(
+    rf"(lift|effect|borrowed|ceiling|slope|delay|region|event|sd|{'|'.join(_WORDS)})\[(.+)\]", re.DOTALL
+)
+
+
+def in_words(name: str) -> str:
+    """One of our own rows or columns as a reader would say it, such as "half-life: tv". Other text stays as it is."""
+    if found := _OF_SOMETHING.fullmatch(name):
+        return f"{_WORDS.get(found[1], found[1])}: {found[2]}"
+    return _WORDS.get(name, name)
 
 
 def count(number: int, noun: str) -> str:

@@ -43,6 +43,14 @@ def _folded(title: str, code: str) -> str:
     return f"<details><summary>{title}</summary>{highlighted(code, 'python')}</details>"
 
 
+def _style() -> str:
+    """A table that is too wide has each row's cells flow, under headings of their own."""
+    page, stacked = (
+        resources.files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "stacked.css")
+    )
+    return f"{page}.stacked {{{stacked}}} @media screen and (max-width: 44rem) {{.stacked-on-phones {{{stacked}}}}}"
+
+
 def render(notebook: Any) -> str:
     """Cells tagged "setup" move to the end, so that the page opens with the answer; "guide" cells are left out."""
     body, setup = [], []
@@ -61,11 +69,10 @@ def render(notebook: Any) -> str:
             body += [shown, _folded("Code", cell.source)]
     body.append(_folded("Parameters and set-up code", masked("\n\n".join(setup))))
     title = re.search(r"<h1[^>]*>(.*?)</h1>", "".join(body), re.DOTALL)
-    style = resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"<title>{title[1] if title else 'kikime'}</title><style>{style}</style></head>\n"
+        f"<title>{title[1] if title else 'kikime'}</title><style>{_style()}</style></head>\n"
         f"<body><main>{'\n'.join(body)}</main></body></html>\n"
     )

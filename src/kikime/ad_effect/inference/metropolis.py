@@ -5,7 +5,7 @@ Proposals do not depend on the chain's state, so their columns are built beforeh
 nothing about. Index 0 of the Gram matrix, and of `sd`, is the target's.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from kikime.ad_effect.model import baseline, ridge
 from kikime.core.compiled import kernel
 
 # The first two blocks. That of part p, from 1, is 1 + p. Numba would compile a kernel anew for each plain constant.
-BASELINE, SCALES = np.int64(0), np.int64(1)
+BASELINE, SCALES = cast(int, np.int64(0)), cast(int, np.int64(1))
 TRIES = 2  # The most proposals for a block in a sweep.
 _FORBIDDEN = 1e6  # The log-likelihood that a wrong sign costs. Being finite, it lets a chain leave a bad start.
 

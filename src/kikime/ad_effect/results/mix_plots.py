@@ -41,7 +41,7 @@ def response(figure: Figure, curves: Mapping[str, pd.DataFrame], unit: str) -> N
         )
         axes.plot(table["spend"], table["mean"], ":", color=ESTIMATE, label="Beyond the spend seen")
         axes.plot(*table.loc[table["today"], ["spend", "mean"]].to_numpy().T, "o", color=ACCENT, label="Today")
-        axes.set_title(label(name, 66 // columns))
+        axes.set_title(label(name))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(9 // columns))
             plotting.thousands(axis)
@@ -56,12 +56,12 @@ def split(figure: Figure, parts: pd.DataFrame, sales: pd.Series) -> None:
     """Sales as the baseline, which is the first of `parts`, with each channel and campaign on top."""
     figure.set_size_inches(8, 4.2)
     axes, added = figure.subplots(), plotting.largest_columns(parts.iloc[:, 1:], len(SERIES))
-    names = ["Baseline", *(label(name, 16) for name in added)]
+    names = ["Baseline", *(label(name, 28) for name in added)]
     axes.stackplot(
         parts.index, parts.iloc[:, 0], *added.to_numpy().T, labels=names, colors=["#d9d9d9", *SERIES], linewidth=0
     )
     axes.plot(sales.index, sales, color="black", linewidth=0.6, label="Actual")
-    axes.set(title="Where sales came from", ylabel=label(sales.name, 24), xlim=parts.index[[0, -1]])
+    axes.set(title="Where sales came from", ylabel=label(sales.name), xlim=parts.index[[0, -1]])
     plotting.thousands(axes.yaxis)
     legend_below(figure)
 

@@ -79,7 +79,7 @@ def _sales(axes: Axes, periods: Periods, part: slice) -> None:
     axes.plot(x, sales, color=DATA, linewidth=0.7, label="Actual", **style)
     if aside.any():
         axes.plot(x[aside], sales[aside], "x", color=ACCENT, label="Set aside")
-    axes.set_ylabel(label(periods.sales_name, 24))
+    axes.set_ylabel(label(periods.sales_name))
 
 
 def _against_sales(axes: Axes, periods: Periods, title: str, column: str, part: slice = _ALL) -> None:
@@ -132,7 +132,7 @@ def data(figure: Figure, periods: Periods) -> None:
         figure.set_size_inches(8, 5)
         spend = pd.DataFrame({name: periods.exposure[name] for name in periods.channels})
         spend = plotting.largest_columns(spend, len(SERIES))
-        names = [label(name, 16) for name in spend]
+        names = [label(name, 28) for name in spend]
         axes.stackplot(
             periods.table.iloc[:, 0], *spend.to_numpy().T, labels=names, colors=SERIES, step="mid", linewidth=0
         )

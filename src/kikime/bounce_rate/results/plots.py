@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from kikime.core import plotting
 from kikime.core.plotting import ACCENT, DATA, ESTIMATE, TRUTH, chart, label, legend_below, traces
-from kikime.core.text import amount
+from kikime.core.text import amount, in_words
 
 __all__ = [
     "calibration",
@@ -92,7 +92,7 @@ def coefficients(
         axes.plot(list(known.values()), list(known), "D", color=TRUTH, markeredgecolor="white", label="Truth")
         legend_below(figure)
     axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_yticks(range(len(steps)), [*labels, *map(label, list(steps)[len(labels) :])])
+    axes.set_yticks(range(len(steps)), [*labels, *(label(in_words(name)) for name in list(steps)[len(labels) :])])
     axes.set(title="What the data says about each parameter", xlabel="Log-odds")
 
 

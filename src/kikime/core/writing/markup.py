@@ -7,18 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kikime.core.text import amount, masked
+from kikime.core.text import amount, in_words, masked
 
 # Jupyter typesets text between dollar signs as maths, except under these classes.
 _PLAIN = "tex2jax_ignore mathjax_ignore"
 _PHONE, _PAGE, _LONGEST_WORD = 40, 92, 14  # In characters; a page is A4.
-_LABELS = {
-    "probability_positive": "chance above zero",
-    "probability_worst_ten": "chance in worst ten",
-    "probability_break_even": "chance it paid",
-    "usual_step": "a usual difference",
-    "log_odds": "log-odds",
-}
+_SHARES = re.compile("share|false_alarms|(raw_)?rate|rate_(before|after)")
+_IDS = ("user", "item", "related")
 
 
 def element(tag: str, text: str, kind: str = "") -> str:
@@ -31,7 +26,9 @@ def table(frame: pd.DataFrame) -> str:
     heads = [_label(name) for name in frame.columns]
     columns = [[_cell(value, str(name)) for value in values] for name, values in frame.items()]
     if not isinstance(frame.index, pd.RangeIndex):
+        is_summary = any(head.startswith("sd") for head in heads)  # Other tables' rows are users' own names.
         names = [" × ".join(map(str, name)) if isinstance(name, tuple) else name for name in frame.index]
+        names = [in_words(name) if isinstance(name, str) and is_summary else name for name in names]
         heads, columns = ["", *heads], [[_cell(name, "") for name in names], *columns]
     # A column needs room for its longest word, though a long name may break anywhere.
     words = [" ".join([head, *column]).split() for head, column in zip(heads, columns, strict=True)]
@@ -49,8 +46,8 @@ def _tagged(head: str, text: str) -> str:
 
 
 def _label(name: object) -> str:
-    text = masked(str(name))
-    return _LABELS.get(text, text.replace("_", " ") if re.fullmatch("[a-z_0-9]+", text) else text)
+    text = in_words(masked(str(name)))
+    return text.replace("_", " ") if re.fullmatch("[a-z_0-9]+", text) else text
 
 
 def _cell(value: Any, column: str) -> str:
@@ -58,7 +55,11 @@ def _cell(value: Any, column: str) -> str:
         return ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
+    if isinstance(value, int | np.integer) and column and column not in _IDS:
+        return f"{value:,}"
     if isinstance(value, float | np.floating):
+        if _SHARES.fullmatch(column):
+            return f"{value:.1%}"
         return _probability(value) if column.startswith("probability") else _figure(float(value))
     return masked(str(value).removesuffix(" 00:00:00"))
 

@@ -54,8 +54,12 @@ def sample_lists(shelf: Shelf, lists: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     shown = shelf.with_titles(shown[shown["user"].astype(str).isin(chosen)].reset_index(drop=True))
     # A report is handed on, so it names no reader.
     stand_ins = dict(zip(chosen, ["The busiest", "A busy one", "A middling one"], strict=True))
-    shown = shown.assign(user=shown["user"].astype(str).map(stand_ins))
-    shown = shown.drop(columns=["score", "basis", *["item"] * ("title" in shown)])
+    shown = (
+        shown.astype({"user": str})
+        .set_index("user")
+        .loc[lambda rows: [each for each in stand_ins if each in rows.index]]
+    )
+    shown = shown.rename(index=stand_ins)[["rank", "title" if "title" in shown else "item", "why"]]
     return f"There are lists for {count(lists['user'].nunique(), 'reader')}. Here are the tops of a few.", shown
 
 
