@@ -1,4 +1,4 @@
-"""From GA4's raw events to counts: beside pandas on 2 million, and to a bounce report on 10 and 100 million.
+"""From GA4's raw events to a bounce report, on 10 and 100 million of them.
 
 Usage: python benchmarks/raw_events.py SCRATCH_FOLDER. It needs 4 GB of disk.
 """
@@ -16,28 +16,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from kikime import ga4
-
-
-def in_pandas(files: list[Path]) -> pd.Series:
-    """The usual way: turn each event's parameters into a dictionary, and group by session."""
-    events = pd.concat(
-        pd.read_parquet(file, columns=["user_pseudo_id", "event_timestamp", "event_params"]) for file in files
-    )
-    wanted = {"ga_session_id", "session_engaged", "page_location"}
-    parameters = pd.DataFrame(
-        {
-            each["key"]: each["value"]["string_value"] or each["value"]["int_value"]
-            for each in row
-            if each["key"] in wanted
-        }
-        for row in events.pop("event_params")
-    )
-    events = pd.concat([events.reset_index(drop=True), parameters], axis=1).sort_values("event_timestamp")
-    events["engaged"] = pd.to_numeric(events.session_engaged)
-    sessions = events.groupby(["user_pseudo_id", "ga_session_id"]).agg(
-        page=("page_location", "first"), engaged=("engaged", "max")
-    )
-    return sessions.groupby("page").size()
 
 
 def copies(source: Path, target: Path, count: int) -> int:
@@ -77,14 +55,6 @@ if __name__ == "__main__":
         print(f"{time.perf_counter() - start:.0f} s, {peak:.1f} GB")
         sys.exit()
     ga4.simulate(folder / "2", sessions=385_000, days=90, pages=2000)
-    daily = sorted((folder / "2").glob("events_2*"))
-    ga4.sessions(daily[0])
-    for name, count in {
-        "kikime": lambda: ga4.sessions(daily).sessions.sum(),
-        "pandas": lambda: in_pandas(daily).sum(),
-    }.items():
-        start = time.perf_counter()
-        print(f"{name}: {count():,} sessions in {time.perf_counter() - start:.1f} s", flush=True)
     for count in (5, 50):
         print(f"{copies(folder / '2', folder / str(count), count):,} events to a report:", end=" ", flush=True)
         subprocess.run([sys.executable, __file__, folder, folder / str(count)], check=True)

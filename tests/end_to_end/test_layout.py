@@ -118,3 +118,10 @@ def test_tables_speak_in_words_and_leave_users_names_alone():
     cells = [each.split("<")[0] for each in show(summary, pages).html.split('">')]
     assert {"half-life: my_tv", html.escape("sd of the level's steps"), "my_control"} <= set(cells)
     assert {"ar1", "12,345", "61.7%", "&gt;99%", "12345"} <= set(cells)
+
+
+def test_prose_that_may_not_apply_is_folded_in_jupyter():
+    notebooks = (Path(__file__).parents[2] / "notebooks").glob("*.ipynb")
+    cells = [cell for each in notebooks for cell in nbformat.read(each, 4).cells if "prose(" in cell.source]
+    assert cells
+    assert all(cell.metadata.jupyter.source_hidden for cell in cells)

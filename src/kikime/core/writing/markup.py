@@ -13,6 +13,7 @@ from kikime.core.text import amount, in_words, masked
 _PLAIN = "tex2jax_ignore mathjax_ignore"
 _PHONE, _PAGE, _LONGEST_WORD = 40, 92, 14  # In characters; a page is A4.
 _SHARES = re.compile("share|false_alarms|(raw_)?rate|rate_(before|after)")
+_BREAKABLE = ' style="min-width:6rem;overflow-wrap:anywhere"'  # Inline, so that Jupyter obeys it too.
 _IDS = ("user", "item", "related")
 
 
@@ -42,7 +43,7 @@ def table(frame: pd.DataFrame) -> str:
 
 def _tagged(head: str, text: str) -> str:
     is_long = max(map(len, text.split()), default=0) > _LONGEST_WORD and any(map(str.isalpha, text))
-    return f'<td data-label="{html.escape(head)}"{" class=long" * is_long}>{html.escape(text)}</td>'
+    return f'<td data-label="{html.escape(head)}"{_BREAKABLE * is_long}>{html.escape(text)}</td>'
 
 
 def _label(name: object) -> str:
