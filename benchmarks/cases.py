@@ -63,7 +63,7 @@ def _campaigns() -> Iterator[Case]:
         _lift_error,
         ours | {"kikime, Stan": Contender("sales.kikime_lift", {"method": "stan"})} | statsmodels | naive,
     )
-    search = {"niter": [300, 1000], "prior_level_sd": [0.003, 0.01, 0.03, 0.1]}
+    search = {"niter": [300, 1000], "prior_level_sd": [0.01, 0.03, 0.1, 0.3]}
     impact = {"bsts-causalimpact": Contender("sales.causalimpact_lift", search=search)}
     name = "Ad effect, 12 series of 3,650 days, 5 controls, campaign"
     for where, start in [("early", 100), ("midway", 1800), ("recent", 3500)]:
@@ -134,7 +134,8 @@ def _cities(_: Path, other: int) -> pd.DataFrame:
 
 
 def _regions() -> Iterator[Case]:
-    search = {"niter": [300, 1000], "prior_level_sd": [0.003, 0.01, 0.1], "expected_model_size": [2, 8]}
+    search = {"niter": [300, 1000], "prior_level_sd": [0.003, 0.01, 0.1], "expected_model_size": [2, 8, 15]}
+    search |= {"prior_type": ["spike_slab", "horseshoe"]}
     contenders = {
         "kikime": Contender("sales.kikime_regions"),
         "bsts-causalimpact": Contender("sales.causalimpact_regions", search=search),
@@ -267,7 +268,9 @@ def _live() -> Iterator[Case]:
     ]:
         contenders = {
             "kikime": Contender("live.kikime_live", {"refit": refit}),
-            "read next": Contender("live.counts", search={"trend": half_lives, "read_next": ["1h", "6h", "3D"]}),
+            "read next": Contender(
+                "live.counts", search={"trend": half_lives, "read_next": ["20min", "1h", "6h", "3D"]}
+            ),
             "naive: trending": Contender("live.counts", search={"trend": half_lives}),
         }
         if not log or (REAL / log).exists():

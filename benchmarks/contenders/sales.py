@@ -178,8 +178,8 @@ def causalimpact_regions(folder: Path, **settings: float) -> Job:
 
     def lift(own: pd.Series, others: pd.DataFrame, on: np.ndarray) -> list[float]:
         periods = (own.index[part][[0, -1]].tolist() for part in (~on, on))
-        found = CausalImpact(own.to_frame().join(others), *periods, model_args=_briefly_warmed(settings)).summary_stats
-        return [found[f"cumulative_effect_{name}"] for name in ("total", "lower", "upper")]
+        found = CausalImpact(own.to_frame().join(others), *periods, model_args=_briefly_warmed(settings)).inferences
+        return found[["cumulative_effect", "cumulative_effect_lower", "cumulative_effect_upper"]].iloc[-1].tolist()
 
     return _regional(folder, lift)
 

@@ -21,9 +21,9 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
     ],
 )
 def test_a_keyword_has_one_name_in_python_in_the_notebook_and_as_a_flag(command, study):
-    notebook, _, flags = cli._STUDIES[command]
+    notebook, flags = cli._COMMANDS[command].notebook, cli._COMMANDS[command].flags
     parameters = set(papermill.inspect_notebook(NOTEBOOKS / f"{notebook}.ipynb"))
-    assert parameters == {"data", "out", *(name for name, _, _ in flags + cli._SHARED)}
+    assert parameters == {"data", *(name for name, _, _ in flags)}
     assert parameters >= set(inspect.signature(study).parameters)
 
 

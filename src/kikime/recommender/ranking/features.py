@@ -7,7 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kikime.core.compiled import kernel
-from kikime.recommender.ranking.index import PRIOR_READS, VISIT, Histories, Index, add_reads, neighbours
+from kikime.recommender.ranking.index import (
+    NEAR,
+    NEXT,
+    NEXT_OF_LATE,
+    PRIOR_READS,
+    VISIT,
+    Histories,
+    Index,
+    add_reads,
+    neighbours,
+)
 from kikime.recommender.ranking.taste import Taste
 
 HALF_LIVES = {"2 minutes": 2 / 1440, "10 minutes": 10 / 1440, "hour": 1 / 24, "6 hours": 0.25, "day": 1.0, "week": 7.0}
@@ -62,10 +72,9 @@ class Moment:
         return recent / max(recent[self.available].sum(), 1)
 
     def neighbours(self, articles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `index.neighbours` gives them, faded at the longest half-life."""
-        return neighbours(
-            self.index.links, articles.astype(np.int32), self.count, self.at, self._lengths[-2], self.share
-        )
+        """As `index.neighbours` gives them, faded at the longest half-life and at the middle one."""
+        fading = self._lengths[-2], self._lengths[(len(self._lengths) - 2) // 2]
+        return neighbours(self.index.links, articles.astype(np.int32), self.count, self.at, fading, self.share)
 
 
 class Visitors:
@@ -124,7 +133,7 @@ def features(half_lives: tuple[str, ...]) -> Iterator[Feature]:
     yield Feature("read once or twice", -0.5, EVERYONE, lambda moment: np.abs(moment.counts[:, -1] - 1.5) < 1)
     yield Feature("taste", 3, KNOWN, of_pair=_taste, why="close to")
     yield Feature("text like recent reads", 1, KNOWN, of_pair=_text(_RECENT), why="close to")
-    yield Feature("read with recent reads", 0.3, KNOWN, of_pair=_lift(1, _RECENT), why="read with")
+    yield Feature("read with recent reads", 0.3, KNOWN, of_pair=_lift(NEAR, _RECENT), why="read with")
     yield Feature("returning: new since last read", 0, RETURNING, of_pair=_is_new)
     for label, kinds in {"returning": RETURNING, "in a visit": IN_A_VISIT}.items():
         yield Feature(f"{label}: log reads, {half_lives[0]}", 0, kinds, reads(0))
@@ -132,10 +141,15 @@ def features(half_lives: tuple[str, ...]) -> Iterator[Feature]:
         yield Feature(f"{label}: log reads, ever", 0, kinds, reads(-2))
         yield Feature(f"{label}: log reads in visits", 0, kinds, reads(-1))
         yield Feature(f"{label}: log age", 0, kinds, age)
-    yield Feature("in a visit: read next", 0.5, IN_A_VISIT, of_pair=_lift(0, 1), why="read next after")
-    yield Feature("in a visit: read with this one", 0.3, IN_A_VISIT, of_pair=_lift(1, 1), why="read with")
-    yield Feature("in a visit: log times read next", 0, IN_A_VISIT, of_pair=_times(0), why="read next after")
-    yield Feature("in a visit: log times read with it", 0, IN_A_VISIT, of_pair=_times(1), why="read with")
+    yield Feature("in a visit: read next", 0.5, IN_A_VISIT, of_pair=_lift(NEXT, 1), why="read next after")
+    yield Feature("in a visit: read with this one", 0.3, IN_A_VISIT, of_pair=_lift(NEAR, 1), why="read with")
+    for name, of_pair in {
+        "log times next": _times(NEXT),
+        "next of late": _of_late,
+        "log times next of late": _times(NEXT_OF_LATE),
+    }.items():
+        yield Feature(f"in a visit: {name}", 0, IN_A_VISIT, of_pair=of_pair, why="read next after")
+    yield Feature("in a visit: log times read with it", 0, IN_A_VISIT, of_pair=_times(NEAR), why="read with")
     yield Feature("in a visit: text like this one", 1, IN_A_VISIT, of_pair=_text(1), why="close to")
     yield Feature("in a visit: gap in age", 0, IN_A_VISIT, of_pair=_age_gap)
 
@@ -165,6 +179,14 @@ def _times(kind: int) -> Callable[[Visitors, np.ndarray], np.ndarray]:
         return np.log1p(by_chance * np.expm1(_lift(kind, 1)(visitors, candidates)))
 
     return of_pair
+
+
+def _of_late(visitors: Visitors, candidates: np.ndarray) -> np.ndarray:
+    """As the lift of what was read next of late, but over each article's share of the latest reads."""
+    moment = visitors.moment
+    latest = moment.counts[:, 1] + _FLOOR
+    over = moment.share[candidates] * latest[moment.available].sum() / latest[candidates]
+    return np.log1p(over * np.expm1(_lift(NEXT_OF_LATE, 1)(visitors, candidates)))
 
 
 def _text(depth: int) -> Callable[[Visitors, np.ndarray], np.ndarray]:

@@ -13,7 +13,8 @@ from kikime.recommender.data.log import Log
 VISIT = 30 / 1440  # The longest pause inside a visit, in days.
 DAILY_READS = 20  # A reader's articles in one day count as at most this many, so that a crawler cannot swamp a count.
 _STEPS, _MOST_READS, NEIGHBOURS = 3, 600, 64
-PRIOR_READS = (20.0, 60.0)  # Shared out among all articles, before those read next and those read nearby are counted.
+NEXT, NEAR, NEXT_OF_LATE = range(3)  # The kinds of neighbour.
+PRIOR_READS = (20.0, 60.0, 10.0)  # For each kind: shared out among all articles, before any are counted.
 _HALVINGS = 20  # A read that has faded by this many half-lives is forgotten.
 
 
@@ -145,24 +146,25 @@ def add_reads(links: Links, first: int, last: int, at: float, half_lives: np.nda
 
 @kernel
 def neighbours(
-    links: Links, articles: np.ndarray, count: int, at: float, half_life: float, share: np.ndarray
+    links: Links, articles: np.ndarray, count: int, at: float, half_lives: tuple[float, float], share: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What was read next after each of these articles, and within three steps of it, in the first `count` reads.
 
-    Returns the neighbours (article, 2, neighbour), strongest first and ending in -1, and the log of how much more often
-    they were read there than their `share` of all reads implies. An article's latest reads stand for all of them.
+    Both fade at the first of `half_lives`, and what was read next of late at the second. Returns the neighbours
+    (article, kind, neighbour), strongest first and ending in -1, and the log of how much more often they were read
+    there than their `share` of all reads implies. An article's latest reads stand for all of them.
     """
     item, day, previous, following, weight, starts, reads = links
-    found = np.full((len(articles), 2, NEIGHBOURS), -1, np.int32)
-    lifts, totals = np.zeros(found.shape, np.float32), np.zeros((2, len(share)), np.float32)
+    found = np.full((len(articles), 3, NEIGHBOURS), -1, np.int32)
+    lifts, totals = np.zeros(found.shape, np.float32), np.zeros((3, len(share)), np.float32)
     faded, near = np.empty(_MOST_READS, np.float32), np.empty((2 * _STEPS, _MOST_READS), np.int32)
-    oldest = np.searchsorted(day, at - _HALVINGS * half_life)
+    oldest = np.searchsorted(day, at - _HALVINGS * half_lives[0])
     for row, article in enumerate(articles):
         own = reads[starts[article] : starts[article + 1]]
         own = own[np.searchsorted(own, oldest) : np.searchsorted(own, count)][::-1][:_MOST_READS]
         # Each pass takes one step from all these reads, so that their waits for memory overlap.
         for j, read in enumerate(own):
-            faded[j] = weight[read] * np.exp2(np.float32((day[read] - at) / half_life))
+            faded[j] = weight[read] * np.exp2((day[read] - at) / half_lives[0])
         for step in range(2 * _STEPS):
             link = previous if step % 2 else following
             for j in range(len(own)):
@@ -170,14 +172,18 @@ def neighbours(
                 near[step, j] = link[read] if read >= 0 and link[read] < count else -1
         for j, read in enumerate(own):
             if near[0, j] >= 0 and day[near[0, j]] - day[read] <= VISIT:
-                totals[0, item[near[0, j]]] += faded[j]
+                totals[NEXT, item[near[0, j]]] += faded[j]
+                totals[NEXT_OF_LATE, item[near[0, j]]] += weight[read] * np.exp2((day[read] - at) / half_lives[1])
         for step in range(2 * _STEPS):
             for j in range(len(own)):
                 near[step, j] = item[near[step, j]] if near[step, j] >= 0 else -1
-                totals[1, near[step, j]] += faded[j] * (near[step, j] >= 0)
-        for kind in range(2):
+                totals[NEAR, near[step, j]] += faded[j] * (near[step, j] >= 0)
+        for kind in range(3):
             _take_strongest(
-                totals[kind], near[: 2 * _STEPS if kind else 1, : len(own)].T, found[row, kind], lifts[row, kind]
+                totals[kind],
+                near[: 2 * _STEPS if kind == NEAR else 1, : len(own)].T,
+                found[row, kind],
+                lifts[row, kind],
             )
             for j, other in enumerate(found[row, kind]):
                 if other >= 0:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kikime.recommender.ranking.features import KINDS, Moment, Visitors, dots, features
-from kikime.recommender.ranking.index import VISIT, Histories, Index
+from kikime.recommender.ranking.index import NEAR, NEXT, VISIT, Histories, Index
 from kikime.recommender.ranking.ranker import Ranker
 from kikime.recommender.ranking.top import distinct_unread, top_articles
 
@@ -107,7 +107,8 @@ class Lister:
             best[own] = top_articles(tastes[own], articles, bias[kind], histories.of(own), best.shape[1])[0]
         if (visitors.kind == 2).any():
             rows, near, _ = visitors.neighbours
-            best = np.hstack([best, np.where(visitors.kind[:, None] == 2, near.reshape(len(near), -1)[rows[:, 0]], -1)])
+            beside = near[rows[:, :1], [NEXT, NEAR]].reshape(len(rows), -1)
+            best = np.hstack([best, np.where(visitors.kind[:, None] == 2, beside, -1)])
         return distinct_unread(best, histories, np.isfinite(bias[0]), best.shape[1])
 
 

@@ -8,7 +8,7 @@ from kikime.core.compiled import one_blas_thread
 from kikime.core.frozen import Frozen
 from kikime.recommender.ranking import taste
 from kikime.recommender.ranking.features import Feature, Visitors, features, half_lives_for
-from kikime.recommender.ranking.index import Index
+from kikime.recommender.ranking.index import NEXT, Index
 from kikime.recommender.ranking.replay import Replay, window_edges
 from kikime.recommender.ranking.top import distinct_unread
 
@@ -75,7 +75,7 @@ def _choices(
         else np.tile(np.arange(len(rest)), (len(chosen), 1))
     )
     rows, near, _ = visitors.neighbours
-    nearest = np.vstack([near[:, 0, :_NEAREST], np.full((1, _NEAREST), -1)])[rows[:, 0]]
+    nearest = np.vstack([near[:, NEXT, :_NEAREST], np.full((1, _NEAREST), -1)])[rows[:, 0]]
     sure = np.hstack([chosen[:, None], np.tile(ranked[:_LIKELIEST], (len(chosen), 1)), nearest])
     candidates = distinct_unread(
         np.hstack([sure, rest[drawn]]).astype(np.int32), visitors.histories, moment.available, sure.shape[1]

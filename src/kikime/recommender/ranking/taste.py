@@ -62,12 +62,12 @@ def fitted(articles: np.ndarray, reads: csr_array, words: csr_array, *, unit: bo
     shares = articles @ np.linalg.inv(read.T @ read + _penalty(reads, counts > 0) * np.eye(articles.shape[1])).astype(
         np.float32
     )
-    if unit:
-        return Taste(normalised(articles) * _certainty(counts, words), shares)
     # A much-read article gets a pattern of its own, which says nothing to those who have yet to read it. Dividing by
     # one less its leverage gives what the other articles alone predict, as in leave-one-out regression.
-    leverage = np.einsum("ij,ij->i", articles, shares) * (counts > 0)
-    return Taste(articles / (1 - leverage.clip(0, 0.99))[:, None], shares)
+    # With times it is at most doubled, as such an article's factors are kept long after its hour has passed.
+    leverage = (np.einsum("ij,ij->i", articles, shares) * (counts > 0)).clip(0, 0.5 if unit else 0.9)
+    scaled = normalised(articles) * _certainty(counts, words) if unit else articles
+    return Taste(scaled / (1 - leverage)[:, None], shares)
 
 
 def _certainty(reads: np.ndarray, words: csr_array) -> np.ndarray:

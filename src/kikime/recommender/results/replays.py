@@ -12,7 +12,7 @@ from kikime.core.errors import InputError, as_list, require_whole
 from kikime.core.text import count
 from kikime.recommender.data.log import NOBODY, Log, as_time, given_day
 from kikime.recommender.ranking.features import KINDS, Moment, Visitors
-from kikime.recommender.ranking.index import Index
+from kikime.recommender.ranking.index import NEXT, NEXT_OF_LATE, Index
 from kikime.recommender.ranking.lists import Lister
 from kikime.recommender.ranking.ranker import train
 from kikime.recommender.ranking.replay import Replay, window_edges
@@ -33,13 +33,15 @@ def as_they_came(index: Index, seed: int) -> Backtest:
         raise InputError("A backtest needs reads at different times.")
     earlier = Index(log.until(edges[0]))
     ranker, rows, listed = train(earlier, seed), [], defaultdict(set)
-    best = _best_half_life(earlier, Lister.at(earlier, ranker, edges[0]).moment, edges[0] - (edges[-1] - edges[0]), rng)
+    best, kind = _best_fading(
+        earlier, Lister.at(earlier, ranker, edges[0]).moment, edges[0] - (edges[-1] - edges[0]), rng
+    )
     with one_blas_thread():
         for visitors, reads in Replay(index, ranker.half_lives, rng).reads(edges, _MOST_LISTS):
             moment = visitors.moment
             found = {OURS: Lister(index, ranker, moment).for_visitors(visitors, _LIST, _NONE).items}
             found |= {name: _by_count(visitors, at) for name, at in {"trending": best, "popularity": -1}.items()}
-            found["read next"] = _read_next(visitors, found["trending"])
+            found["read next"] = _read_next(visitors, found["trending"], kind)
             reader = np.where(log.user[reads] == NOBODY, -1 - reads, log.user[reads])
             for name, lists in found.items():
                 listed[name].update(lists[lists >= 0].tolist())
@@ -65,33 +67,31 @@ def _by_count(visitors: Visitors, column: int) -> np.ndarray:
     return top_articles(nothing, np.zeros((len(bias), 1), np.float32), bias, visitors.histories, _LIST)[0]
 
 
-def _read_next(visitors: Visitors, trending: np.ndarray) -> np.ndarray:
+def _read_next(visitors: Visitors, trending: np.ndarray, kind: int) -> np.ndarray:
     """Inside a visit, what followed the last article most often; and after that, what is trending."""
-    rows, near, lifts = visitors.neighbours
-    if not len(near):
+    rows, near, _ = visitors.neighbours
+    if not (visitors.kind == 2).any():
         return trending
-    counts = np.expm1(lifts[:, 0]) * visitors.moment.share[near[:, 0]]
-    following = np.take_along_axis(near[:, 0], np.argsort(-counts, axis=1, kind="stable"), axis=1)[rows[:, 0]]
+    following = near[rows[:, 0], kind]
     joined = np.hstack([np.where(visitors.kind[:, None] == 2, following, -1), trending]).astype(np.int32)
     joined = distinct_unread(joined, visitors.histories, visitors.moment.available, joined.shape[1])
     return np.take_along_axis(joined, np.argsort(joined < 0, axis=1, kind="stable")[:, :_LIST], axis=1)
 
 
-def _best_half_life(index: Index, end: Moment | None, since: float, rng: np.random.Generator) -> int:
-    """The one whose lists did best on the reads just before."""
+def _best_fading(index: Index, end: Moment | None, since: float, rng: np.random.Generator) -> tuple[int, int]:
+    """The half-life of trending, and the kind of read-next count, whose lists did best on the reads just before."""
     assert end is not None
-    log, gains, moment = index.log, np.zeros(len(end.half_lives)), None
-    reads = np.arange(log.count_until(since), end.count)
+    log, kinds, moment = index.log, (NEXT, NEXT_OF_LATE), None
+    reads, gains = np.arange(log.count_until(since), end.count), np.zeros(len(end.half_lives) + len(kinds))
     for block in np.array_split(reads, max(min(80, len(reads) // 25), 1)):
         if len(block):
             moment = Moment(index, end.taste, end.half_lives, index.links.day[block[0]] - 1e-9, moment)
             block = rng.permutation(block)[:25]
             visitors = Visitors(moment, index.histories(index.links.previous[block]), index.links.day[block])
-            for at in range(len(gains)):
-                gains[at] += accuracy(_by_count(visitors, at) == log.item[block, None], np.ones(len(block), int))[
-                    "ndcg"
-                ].sum()
-    return int(gains.argmax())
+            lists = [_by_count(visitors, at) for at in range(len(end.half_lives))]
+            lists += [_read_next(visitors, lists[1], kind) for kind in kinds]
+            gains += [accuracy(each == log.item[block, None], np.ones(len(block), int))["ndcg"].sum() for each in lists]
+    return int(gains[: -len(kinds)].argmax()), kinds[gains[-len(kinds) :].argmax()]
 
 
 def after_cutoffs(log: Log, *, cutoffs: Any, days: float | None, seed: int) -> Backtest:
