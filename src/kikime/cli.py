@@ -1,6 +1,8 @@
 """The `kikime` command: flags become a notebook's parameters. Nothing heavy is imported until a study runs."""
 
 import argparse
+import atexit
+import gc
 import re
 import shlex
 import signal
@@ -259,6 +261,7 @@ def _interrupt(*_: object) -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one study, print its headline, and return the exit code."""
+    atexit.register(gc.freeze)  # Python would spend a third of a second looking for garbage on its way out.
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, _interrupt)

@@ -1,5 +1,7 @@
 """Each hand-written numerical routine, against a plain version."""
 
+import time
+
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
@@ -12,7 +14,7 @@ from kikime.bounce_rate.data.cells import distinct_rows
 from kikime.bounce_rate.inference import scales
 from kikime.bounce_rate.inference.draws import latin_hypercube
 from kikime.bounce_rate.results.comparison import area, roc
-from kikime.core import posterior
+from kikime.core import compiled, posterior
 from kikime.core.compiled import kernel
 from kikime.recommender.ranking import ranker
 from kikime.recommender.ratings import simd
@@ -104,3 +106,20 @@ def test_smoothing_and_the_test_of_spread_match_scipy(length, window):
     expected = signal.savgol_filter(values, (min(window, length) - 1) | 1, 1) if window > 2 else values
     np.testing.assert_allclose(design._smooth(values, window), expected, atol=1e-9)
     assert oddities.levene(values)[0] == pytest.approx(stats.f_oneway(*np.array_split(values, 4)).pvalue)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_work_that_is_shared_keeps_its_order_may_nest_and_stops_at_an_error(monkeypatch, threads):
+    monkeypatch.setattr(compiled, "_THREADS", threads)
+    assert compiled.mapped(lambda n: compiled.mapped(abs, range(-n, 0)), range(9)) == [
+        [*range(n, 0, -1)] for n in range(9)
+    ]
+    begun = []
+
+    def failing(at):
+        begun.append(at)
+        time.sleep(0.01 / at)
+
+    with pytest.raises(ZeroDivisionError):
+        compiled.mapped(failing, range(10_000))
+    assert len(begun) < 5_000

@@ -2,9 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -22,6 +24,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "arcp"},
 }
 _THREADS: int = vars(config)["NUMBA_NUM_THREADS"]
+_IS_SHARING = ContextVar("is_sharing", default=False)  # A task that waited for a busy pool would wait for ever.
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -40,12 +43,39 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_threads(work: Callable[[int, int], object], tasks: int) -> None:
     """Share tasks out by calling `work(first, last)` on each core. Numba's own threads survive no fork."""
-    threads = max(min(_THREADS, tasks), 1)
+    threads = 1 if _IS_SHARING.get() else max(min(_THREADS, tasks), 1)
     edges = [tasks * thread // threads for thread in range(threads + 1)]
-    others = [_pool(os.getpid()).submit(work, first, last) for first, last in pairwise(edges[1:])]
-    work(0, edges[1])
+
+    def share(first: int, last: int) -> None:
+        before = _IS_SHARING.set(threads > 1 or _IS_SHARING.get())
+        try:
+            work(first, last)
+        finally:
+            _IS_SHARING.reset(before)
+
+    others = [_pool(os.getpid()).submit(share, first, last) for first, last in pairwise(edges[1:])]
+    share(0, edges[1])
     for other in others:
         other.result()
+
+
+def mapped[Given, Found](function: Callable[[Given], Found], given: Sequence[Given]) -> list[Found]:
+    """`map` on all cores. Each takes the next item when it is free, and none does after an error or an interrupt."""
+    waiting, found = deque(enumerate(given)), {}
+
+    def work(*_: int) -> None:
+        try:
+            while waiting:
+                try:
+                    at, each = waiting.popleft()
+                except IndexError:  # Another core took the last.
+                    return
+                found[at] = function(each)
+        finally:
+            waiting.clear()
+
+    in_threads(work, len(given))
+    return [found[at] for at in range(len(given))]
 
 
 @cache

@@ -13,7 +13,7 @@ from kikime.ad_effect.inference.posterior import sketch
 from kikime.ad_effect.model.components.cycles import choose_cycles
 from kikime.ad_effect.model.design import Spec, build
 from kikime.core.checks import check
-from kikime.core.compiled import one_blas_thread
+from kikime.core.compiled import mapped, one_blas_thread
 from kikime.core.errors import InputError, require_choice, require_whole
 from kikime.core.posterior import POWER_SDS, summarise
 from kikime.core.result import Result
@@ -80,19 +80,16 @@ def run_placebos(
         free = replace(series, sales=np.where(series.on, np.nan, series.sales - lift))
         cases = [(free, on) for on in _pretend_campaigns(series, length, trials, rng)]
     with one_blas_thread(), Progress("Placebos", "fits") as progress:
-        for other, on in cases:
-            try:
-                draws = pretend_lift(other, spec, on, seed)
-            except InputError:
-                continue  # These dates are a gap or an event.
+        found = pretend_lifts(cases, spec, seed, progress)
+    for (other, on), draws in zip(cases, found, strict=True):
+        if draws is not None:
             first, last = np.flatnonzero(on)[[0, -1]].tolist()
             place = {"start": series.timeline.name(first), "end": series.timeline.name(last)}
             if in_regions:
                 place["regions"] = ", ".join(other.treated)
-                draws = draws * _size(series.sales) / _size(other.sales)
-            rows.append(place | summarise({"lift": draws}, 0.95).iloc[0].to_dict())
+            scale = _size(series.sales) / _size(other.sales) if in_regions else 1
+            rows.append(place | summarise({"lift": scale * draws}, 0.95).iloc[0].to_dict())
             length = int(on.sum())
-            progress.advance(1)
     if not rows or length is None:
         raise InputError("No pretend campaign could be fitted where there was no real one. Add earlier sales.")
     table = pd.DataFrame(rows).assign(false_alarm=lambda rows: (rows["lower"] > 0) | (rows["upper"] < 0))
@@ -163,7 +160,23 @@ def _scattered(lengths: np.ndarray, free: np.ndarray, rng: np.random.Generator) 
     return on
 
 
-def pretend_lift(free: Series, spec: Spec, on: np.ndarray, seed: int) -> np.ndarray:
+def pretend_lifts(
+    cases: list[tuple[Series, np.ndarray]], spec: Spec, seed: int, progress: Progress
+) -> list[np.ndarray | None]:
+    """For each series and its pretend campaign, draws of the lift; or None if its dates are a gap or an event."""
+
+    def attempt(case: tuple[Series, np.ndarray]) -> np.ndarray | None:
+        try:
+            return _pretend_lift(case[0], spec, case[1], seed)
+        except InputError:
+            return None
+        finally:
+            progress.advance(1)
+
+    return mapped(attempt, cases)
+
+
+def _pretend_lift(free: Series, spec: Spec, on: np.ndarray, seed: int) -> np.ndarray:
     """Draws of the lift of one campaign that is `on`, from as many periods as that has."""
     series = replace(free.head(len(on)), exposure={"placebo": on.astype(float)}, channels=())
     seen = series.sales[series.observed]

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from kikime.ad_effect.data.series import LEAST_PERIODS, Series, filled
 from kikime.ad_effect.model.design import Spec
-from kikime.ad_effect.results.placebo import pretend_lift
+from kikime.ad_effect.results.placebo import pretend_lifts
 from kikime.core.checks import Check, check
 from kikime.core.errors import InputError, require_choice
 from kikime.core.posterior import POWER_SDS, interval
@@ -116,27 +116,24 @@ def _detectable(series: Series, spec: Spec, length: int, seed: int, progress: Pr
             f"{known}. Add earlier sales, or give shorter lengths."
         )
 
-    def fitted(end: int, lift: float) -> np.ndarray:
+    def with_lift(end: int, lift: float) -> tuple[Series, np.ndarray]:
         on = np.arange(end) >= end - length
         share = np.pad(on, (0, len(series.sales) - end)) * series.trading
         share = share if series.is_rate else share / max(share.sum(), 1)
-        draws = pretend_lift(replace(series, sales=series.sales + lift * share), spec, on, seed)
-        progress.advance(1)
-        return np.array([draws.mean(), draws.std(), *interval(draws)])
+        return replace(series, sales=series.sales + lift * share), on
 
-    idle = {}
-    for end in np.unique(np.linspace(earliest, known, _REHEARSALS).astype(int)).tolist():
-        try:
-            idle[end] = fitted(end, 0)
-        except InputError:
-            continue  # These dates are a gap or an event.
+    def fitted(ends: list[int], lift: float) -> dict[int, list[float]]:
+        found = zip(ends, pretend_lifts([with_lift(end, lift) for end in ends], spec, seed, progress), strict=True)
+        return {end: [draws.mean(), draws.std(), *interval(draws)] for end, draws in found if draws is not None}
+
+    idle = fitted(np.unique(np.linspace(earliest, known, _REHEARSALS).astype(int)).tolist(), 0)
     if not idle:
         raise InputError(f"No test of {count(length, unit)} could be rehearsed, as sales are unknown on its dates.")
     mean, sd, lower, upper = np.array(list(idle.values())).T
     # Rehearsals overlap, and so say little of the estimates' spread. Pool that with what the model expects.
     spread = np.sqrt((np.mean(mean**2) + np.median(sd) ** 2) / 2)
     trial, later = 1.96 * np.median(sd) + 0.84 * spread, list(idle)[-_PLANTED:]
-    planted = np.array([fitted(end, trial) for end in later])
+    planted = np.array([*fitted(later, trial).values()])
     recovered = np.mean(planted[:, 0] - mean[-len(later) :]) / trial
     reach = np.mean(planted[:, 0] - planted[:, 2])  # On the latest dates, which have most history, as the test will.
     detectable = (reach + (POWER_SDS - 1.96) * spread) / max(recovered, 0.25)

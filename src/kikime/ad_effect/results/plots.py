@@ -191,8 +191,9 @@ def cumulative(figure: Figure, periods: Periods) -> None:
 
 
 def trace(draws: pd.DataFrame) -> Figure:
-    """The chains of the lift and of the scales."""
-    return plotting.traces(draws.filter(regex=r"^(lift$|sd_|burst_time\[|carryover\[)").iloc[:, :12])
+    """The chains of the lift, of the baseline's scales, and of the first campaigns' own."""
+    own = draws.filter(regex=r"^(sd_effect|burst_time|carryover)\[").iloc[:, :3]
+    return plotting.traces(draws.filter(["lift", "sd_observation", "sd_level"]).join(own))
 
 
 @chart

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kikime.core.compiled import kernel
+from kikime.core.compiled import in_threads, kernel
 from kikime.recommender.ranking.index import (
     NEAR,
+    NEIGHBOURS,
     NEXT,
     NEXT_OF_LATE,
     PRIOR_READS,
@@ -26,6 +27,7 @@ KINDS = ("new visitor", "returning", "inside a visit")
 EVERYONE, KNOWN, RETURNING, IN_A_VISIT = (1, 1, 1), (0, 1, 1), (0, 1, 0), (0, 0, 1)
 _FLOOR = 0.05  # Added before each log: reads, or days of age.
 _RECENT = 10  # The reads of a visitor that count as recent.
+_A_TASK = 24  # Fewer articles than this are not worth handing to another thread.
 
 
 def half_lives_for(day: np.ndarray) -> tuple[str, ...]:
@@ -74,7 +76,15 @@ class Moment:
     def neighbours(self, articles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `index.neighbours` gives them, faded at the longest half-life and at the middle one."""
         fading = self._lengths[-2], self._lengths[(len(self._lengths) - 2) // 2]
-        return neighbours(self.index.links, articles.astype(np.int32), self.count, self.at, fading, self.share)
+        shape, share, articles = (len(articles), len(PRIOR_READS), NEIGHBOURS), self.share, articles.astype(np.int32)
+        found, lifts = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
+
+        def fill(first: int, last: int) -> None:
+            own = slice(first * _A_TASK, last * _A_TASK)
+            neighbours(self.index.links, articles[own], self.count, self.at, fading, share, found[own], lifts[own])
+
+        in_threads(fill, -(-len(articles) // _A_TASK))
+        return found, lifts
 
 
 class Visitors:

@@ -146,17 +146,24 @@ def add_reads(links: Links, first: int, last: int, at: float, half_lives: np.nda
 
 @kernel
 def neighbours(
-    links: Links, articles: np.ndarray, count: int, at: float, half_lives: tuple[float, float], share: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    links: Links,
+    articles: np.ndarray,
+    count: int,
+    at: float,
+    half_lives: tuple[float, float],
+    share: np.ndarray,
+    found: np.ndarray,
+    lifts: np.ndarray,
+) -> None:
     """What was read next after each of these articles, and within three steps of it, in the first `count` reads.
 
-    Both fade at the first of `half_lives`, and what was read next of late at the second. Returns the neighbours
-    (article, kind, neighbour), strongest first and ending in -1, and the log of how much more often they were read
-    there than their `share` of all reads implies. An article's latest reads stand for all of them.
+    Both fade at the first of `half_lives`, and what was read next of late at the second. `found`, which starts
+    as -1, gets them as (article, kind, neighbour), strongest first. `lifts`, which starts as 0, gets the log of how
+    much more often they were read there than their `share` of all reads implies. An article's latest reads stand for
+    all of them.
     """
     item, day, previous, following, weight, starts, reads = links
-    found = np.full((len(articles), 3, NEIGHBOURS), -1, np.int32)
-    lifts, totals = np.zeros(found.shape, np.float32), np.zeros((3, len(share)), np.float32)
+    totals = np.zeros((3, len(share)), np.float32)
     faded, near = np.empty(_MOST_READS, np.float32), np.empty((2 * _STEPS, _MOST_READS), np.int32)
     oldest = np.searchsorted(day, at - _HALVINGS * half_lives[0])
     for row, article in enumerate(articles):
@@ -188,7 +195,6 @@ def neighbours(
             for j, other in enumerate(found[row, kind]):
                 if other >= 0:
                     lifts[row, kind, j] = np.log1p(lifts[row, kind, j] / (PRIOR_READS[kind] * share[other]))
-    return found, lifts
 
 
 @kernel

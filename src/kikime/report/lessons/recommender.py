@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kikime.core.compiled import mapped, one_blas_thread
 from kikime.core.errors import InputError
 from kikime.core.reading import Data
 from kikime.core.text import count
@@ -95,17 +96,17 @@ def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: s
     rows = rows.iloc[np.argsort(rng.permutation(reader.max() + 1)[reader], kind="stable")[:_MOST_ROWS]]
     rows = rows.sample(frac=1, random_state=rng)
     test, train = rows.iloc[: len(rows) // 5], rows.iloc[len(rows) // 5 :]
-    fits = {
-        _ORDERS[order]: fit_ratings(train, rating=name, time=time, order=order, seed=shelf.seed)
-        for order in ((1, 2, 3) if time else (1, 2))
-    }
+    orders = (3, 2, 1) if time else (2, 1)  # The slowest starts first.
+    with one_blas_thread():
+        found = mapped(lambda order: fit_ratings(train, rating=name, time=time, order=order, seed=shelf.seed), orders)
+    fits = {_ORDERS[order]: found[-order] for order in orders[::-1]}
     if (rating or shelf.simulated) and find_spec("jax") and find_spec("optax") and len(train) >= LEAST_ROWS:
         fits["network"] = fit_ratings(train, rating=name, time=time, model="network", seed=shelf.seed)
     figures = {"the mean": {"test MSE": np.mean((test[name] - train[name].mean()) ** 2)}}
     for label, model in fits.items():
-        found = model.predict_interval(test)
-        covered = np.nan if model.target.binary else test[name].between(found["lower"], found["upper"]).mean()
-        figures[label] = {"test MSE": np.mean((found["mean"] - test[name]) ** 2), "inside the 90% interval": covered}
+        band = model.predict_interval(test)
+        covered = np.nan if model.target.binary else test[name].between(band["lower"], band["upper"]).mean()
+        figures[label] = {"test MSE": np.mean((band["mean"] - test[name]) ** 2), "inside the 90% interval": covered}
     table = pd.DataFrame.from_dict(figures, orient="index")
     best = table["test MSE"].drop("the mean").idxmin()
     sample = f", a sample of the {everyone:,}" if everyone > len(rows) else ""
