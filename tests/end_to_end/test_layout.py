@@ -41,7 +41,7 @@ def test_no_table_or_formula_overflows_and_no_text_is_tiny(tmp_path, width):
     ]
     for notebook in (Path(__file__).parents[2] / "notebooks").glob("*.ipynb"):
         cells += nbformat.read(notebook, 4).cells
-    framed = html.escape(render(nbformat.v4.new_notebook(cells=cells)))
+    framed = html.escape(render(nbformat.NotebookNode(cells=cells)))
     (tmp_path / "page.html").write_text(
         f'<meta charset=utf-8><iframe width={width} srcdoc="{framed}" onload="{MEASURE}"></iframe>'
     )
