@@ -178,7 +178,7 @@ def _bounces() -> Iterator[Case]:
     yield Case(
         "Raw events, 2,200,000 counted into sessions",
         _events,
-        lambda truth, found: (abs(found - truth.sessions.sum()), f"{found:,} sessions of {truth.sessions.sum():,}"),
+        lambda truth, found: (abs(found - len(truth)), f"{found:,} sessions of {len(truth):,}"),
         {
             "kikime": Contender("sessions.kikime_events"),
             "naive: flattened in pandas": Contender("sessions.pandas_events"),

@@ -27,8 +27,10 @@ def test_a_report_holds_no_path_reader_or_token_and_needs_no_home(tmp_path):
     views["user"] = "reader" + views.user.astype(str)
     (tmp_path / "home").touch()  # Nothing can be made under a file, even by root.
     env = {name: value for name, value in os.environ.items() if not name.startswith("XDG")} | {
-        "HOME": str(tmp_path / "home")
+        "HOME": str(tmp_path / "home"),
+        "TMPDIR": str(tmp_path / ("too long for a socket " * 5).strip()),
     }
+    Path(env["TMPDIR"]).mkdir()
     for command, frame, flags in [("bounce-rate", sessions, ["--method", "fast"]), ("recommend", views, [])]:
         frame.to_csv(tmp_path / "own.csv", index=False)
         subprocess.run([KIKIME, command, tmp_path / "own.csv", "--out", tmp_path / "out", *flags], env=env, check=True)
@@ -43,7 +45,7 @@ def test_a_report_holds_no_path_reader_or_token_and_needs_no_home(tmp_path):
 
 def test_the_kernel_binds_nothing_inside_out(tmp_path, monkeypatch):
     def stop(*_, km, **__):
-        raise KeyboardInterrupt(Path(km.ip), km)
+        raise KeyboardInterrupt(Path(km.ip).resolve(), km)
 
     monkeypatch.setattr("papermill.execute_notebook", stop)
     with pytest.raises(KeyboardInterrupt) as stopped:

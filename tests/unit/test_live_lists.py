@@ -9,6 +9,7 @@ from recommender_scenarios import power_law_log
 
 import kikime
 from kikime import InputError, cli, recommender
+from kikime.recommender.ranking.index import NEAR, NEIGHBOURS, NEXT, NEXT_OF_LATE, PRIOR_READS, VISIT, Index, neighbours
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +125,34 @@ def test_without_times_a_few_hits_do_not_lose_to_popularity():
     views = power_law_log(60_000, 3_000, 600, shared=0.8)
     ndcg = recommender.fit(views, time=None).backtest().summary().ndcg
     assert ndcg["kikime"] > 0.85 * ndcg["popularity"]
+
+
+def test_a_catalogue_shorter_than_a_list_is_backtested_with_readers_in_and_out_of_a_visit():
+    rng = np.random.default_rng(0)
+    times = pd.Timestamp("2026-01-01") + pd.to_timedelta(rng.uniform(0, 3, 3000), "D")
+    shelf = recommender.fit(
+        pd.DataFrame({"user": rng.integers(900, size=3000), "item": rng.integers(7, size=3000), "time": times})
+    )
+    assert shelf.backtest(cutoffs=2, days=0.5).summary().recall["kikime"] == 1
+
+
+@pytest.mark.parametrize("count", [700, 2000])
+def test_neighbours_match_plain_counting(count):
+    views = recommender.simulate(readers=40, articles=150, days=2, reads=6000, taste=0.3, ageing=0)
+    index = Index(recommender.fit(views).log)
+    links, share, fading = index.links, np.linspace(1, 2, len(index.out)) / 200, (0.5, 0.1)
+    at, plain = links.day[count - 1], np.zeros((len(share), 3, len(share)))
+    for reads in pd.Series(range(count)).groupby(index.log.user[:count]).agg(list):
+        for place, read in enumerate(reads):
+            slow, quick = links.weight[read] * np.exp2((links.day[read] - at) / np.array(fading))
+            for other in reads[max(place - 3, 0) : place] + reads[place + 1 : place + 4]:
+                plain[links.item[read], NEAR, links.item[other]] += slow
+            for other in reads[place + 1 : place + 2]:
+                if links.day[other] - links.day[read] <= VISIT:
+                    plain[links.item[read], [NEXT, NEXT_OF_LATE], links.item[other]] += slow, quick
+    found, lifts = np.full((len(share), 3, NEIGHBOURS), -1, np.int32), np.zeros((len(share), 3, NEIGHBOURS), np.float32)
+    neighbours(links, np.arange(len(share), dtype=np.int32), count, at, fading, share, found, lifts)
+    counted = np.take_along_axis(plain, found, axis=2) * (found >= 0)
+    np.testing.assert_allclose(counted, -np.sort(-plain)[..., :NEIGHBOURS], rtol=1e-4)
+    np.testing.assert_allclose(lifts, np.log1p(counted / np.array(PRIOR_READS)[:, None] / share[found]), rtol=1e-4)
+    assert (found[:, NEXT] >= 0).any()

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from jupyter_client.manager import KernelManager
@@ -16,7 +16,6 @@ def started(folder: Path, study: str) -> Iterator[KernelManager]:
     manager = KernelManager(
         kernel_name="python3",
         client_class="jupyter_client.asynchronous.AsyncKernelClient",
-        connection_file=str(folder / "kernel.json"),
         # Sockets in our private folder, since other users of the machine could listen on a TCP port.
         transport="tcp" if sys.platform == "win32" else "ipc",
     )
@@ -28,10 +27,11 @@ def started(folder: Path, study: str) -> Iterator[KernelManager]:
         f"--IPKernelApp.exec_lines=import {relay.__name__}; {relay.__name__}.prepare({study!r})",
     ]
     has_finished = False
-    try:
-        manager.start_kernel(cwd=str(folder), extra_arguments=settings)
-        yield manager
-        has_finished = True
-    finally:
-        if manager.has_kernel:
-            manager.shutdown_kernel(now=has_finished)  # One that is cut short may have files to clear away.
+    with chdir(folder):  # The sockets' paths are relative, as a whole one may be too long for a socket.
+        try:
+            manager.start_kernel(extra_arguments=settings)
+            yield manager
+            has_finished = True
+        finally:
+            if manager.has_kernel:
+                manager.shutdown_kernel(now=has_finished)  # One that is cut short may have files to clear away.

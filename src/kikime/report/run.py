@@ -86,6 +86,7 @@ def _execute(source: Path, parameters: dict[str, Any], manager: Any, folder: Pat
             parameters,
             kernel_name=manager.kernel_name,
             km=manager,
+            start_timeout=600,  # It includes the study's imports, perhaps from a slow disk.
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,

@@ -49,6 +49,7 @@ class Lister:
 
     def lists(self, histories: Histories, n: int, left_out: np.ndarray, tastes: np.ndarray | None = None) -> Lists:
         """For visitors who ask at this moment. `tastes` stand in for those that follow from their histories."""
+        n = min(n, len(self.index.out))
         if self.moment:
             # A visit brings five times the candidates, so the others are listed apart.
             now, places, parts = self.moment.at, [], []

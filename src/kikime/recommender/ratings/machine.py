@@ -73,7 +73,6 @@ def draw_field(
     apart: bool = True,
 ) -> None:
     """Draw the levels between each two edges of `batches` together; on several threads if no row uses two levels."""
-
     work = uses.starts[batches] - uses.starts[batches[0]] + _LEVEL_WORK * (batches - batches[0])
 
     def draw(*share: int) -> None:
@@ -143,6 +142,7 @@ def _slopes(
     for use in range(first, last):
         n = use - first
         weighted_sum(slopes, n, value[use], other_value, parameters, other, starts[use], starts[use + 1])
+        # Unsigned indices spare Numba a check for negative ones.
         slopes[n, np.uintp(bias)], slopes[n, np.uintp(bias + 1)] = value[np.uintp(use)], residual[row[np.uintp(use)]]
     if pairs < bias:
         singles = np.empty(bias, np.float32)

@@ -66,7 +66,7 @@ class Shelf(Study):
             return self._table(
                 "user",
                 np.array([None]),
-                [(histories, lister.lists(histories, min(n, len(self._ids)), self._left_out(exclude)))],
+                [(histories, lister.lists(histories, n, self._left_out(exclude)))],
             )
         log, stored = self.log, lister.ranker.readers
         asked = log.users["id"] if users is None else asked_for(users).drop_duplicates()
@@ -82,9 +82,7 @@ class Shelf(Study):
                 if stored is None
                 else stored[part] * (part >= 0)[:, None] / np.float32(lister.ranker.weights.get("taste", 1))
             )
-            found += (
-                [(histories, lister.lists(histories, min(n, len(self._ids)), left_out, tastes))] if len(part) else []
-            )
+            found += [(histories, lister.lists(histories, n, left_out, tastes))] if len(part) else []
         return self._table("user", as_given(asked, log.integer_ids[0]).array, found)
 
     def related(self, items: Any = None, n: int = 10, exclude: Any = ()) -> pd.DataFrame:
@@ -98,7 +96,7 @@ class Shelf(Study):
             histories = Histories(
                 np.arange(len(part) + 1), part.astype(np.int32), np.full(len(part), self.log.end or 0.0)
             )
-            found.append((histories, lister.lists(histories, min(n, len(self._ids)), self._left_out(exclude))))
+            found.append((histories, lister.lists(histories, n, self._left_out(exclude))))
         return (
             self._table("of", self._ids[places], found)
             .drop(columns="basis")

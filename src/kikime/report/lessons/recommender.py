@@ -19,7 +19,7 @@ from kikime.recommender.simulate import simulate, simulate_articles
 from kikime.recommender.study import fit_ratings
 from kikime.report.cells import Part
 
-_MOST_ROWS = 15_000
+_MOST_ROWS, _FEW_ROWS = 15_000, 6_000
 _ORDERS = {1: "linear", 2: "second order", 3: "third order"}
 
 
@@ -85,22 +85,24 @@ def _one_score(model: Ratings, row: pd.DataFrame) -> str:
 def compare_orders(shelf: Shelf, data: Data, settings: dict[str, Any], rating: str | None) -> tuple[Part, ...]:
     """The article's experiment: fit each order to 80% of the rows, and take the mean squared error on the rest.
 
-    The network takes long to train, so it joins them on the examples and on a column of ratings or clicks.
+    It gets more rows, and the network joins in, only on the examples and on a column of ratings or clicks.
     """
     rows, rng = _rated(data, settings, rating) if rating else _viewed(shelf), np.random.default_rng(shelf.seed)
     name, time, everyone = "rating" if rating else "views", "time" if "time" in rows else None, len(rows)
     if everyone < 50:
         raise InputError(f"Comparing models needs 50 rows, and there are {everyone}.")
     # A lesson should be quick. Whole readers are sampled, which keeps their histories as long as they are.
-    reader = pd.factorize(rows["user"])[0]
-    rows = rows.iloc[np.argsort(rng.permutation(reader.max() + 1)[reader], kind="stable")[:_MOST_ROWS]]
+    reader, in_full = pd.factorize(rows["user"])[0], bool(rating or shelf.simulated)
+    rows = rows.iloc[
+        np.argsort(rng.permutation(reader.max() + 1)[reader], kind="stable")[: _MOST_ROWS if in_full else _FEW_ROWS]
+    ]
     rows = rows.sample(frac=1, random_state=rng)
     test, train = rows.iloc[: len(rows) // 5], rows.iloc[len(rows) // 5 :]
     orders = (3, 2, 1) if time else (2, 1)  # The slowest starts first.
     with one_blas_thread():
         found = mapped(lambda order: fit_ratings(train, rating=name, time=time, order=order, seed=shelf.seed), orders)
     fits = {_ORDERS[order]: found[-order] for order in orders[::-1]}
-    if (rating or shelf.simulated) and find_spec("jax") and find_spec("optax") and len(train) >= LEAST_ROWS:
+    if in_full and find_spec("jax") and find_spec("optax") and len(train) >= LEAST_ROWS:
         fits["network"] = fit_ratings(train, rating=name, time=time, model="network", seed=shelf.seed)
     figures = {"the mean": {"test MSE": np.mean((test[name] - train[name].mean()) ** 2)}}
     for label, model in fits.items():
