@@ -47,7 +47,7 @@ lab: $(READY) ## Open the notebooks in JupyterLab
 data: $(READY) ## Rebuild the simulated examples in data/
 	$(BIN)/python data/rebuild.py
 
-bench: $(READY) $(PEERS)/.ready ## Measure kikime beside its peers (about 30 minutes)
+bench: $(READY) $(PEERS)/.ready ## Measure kikime beside its peers (about 20 minutes)
 	RSCRIPT=$$(ls $(PEERS)/r/bin/Rscript 2>/dev/null) $(BIN)/python benchmarks/against_peers.py $(PEERS)/python/bin/python
 
 # The peers get environments of their own. lme4 needs R, and so micromamba; without it that row is left out.

@@ -73,6 +73,8 @@ def as_articles(names: pd.Series) -> pd.Series:
 def positions(known: pd.DataFrame, wanted: pd.Series) -> np.ndarray:
     """Where each wanted id stands in a table of ids, or -1."""
     every, asked = (pa.array(each, pa.large_string()) for each in (known["id"], wanted))
+    if len(asked) == 1:  # One visitor's list should not wait for every id to be hashed.
+        return np.array([pc.index(every, asked[0]).as_py()])
     if len(asked) > len(every) / 4:
         return pc.index_in(asked, every).fill_null(-1).to_numpy().astype(np.int64)
     # It is quicker to look all the ids up among a few than to index them all.
