@@ -36,4 +36,4 @@ def labels(names: Iterable[object]) -> list[str]:
 def first_of(names: str) -> str:
     """A list like "a, b, c" as it is if that is short, and otherwise as "a and 2 more"."""
     first, *others = names.split(", ")
-    return label(names) if len(names) <= 30 or not others else f"{label(first, 22)} and {len(others)} more"
+    return label(names) if len(names) <= 30 or not others else f"{label(first, 19)} and {len(others)} more"
