@@ -110,6 +110,8 @@ def test_charts_hold_their_text_at_both_widths(figures):
 def test_long_addresses_keep_distinct_labels():
     names = [f"/shop/products/clothing/{kind}/all-the-latest-arrivals/index.html" for kind in ("men", "women", "kids")]
     assert len(set(labels(names))) == 3
+    names = [f"/{'ファッション' * 4}/{kind}/{'新着アイテム' * 4}" for kind in ("男", "女", "子")]
+    assert len(set(labels(names))) == 3
 
 
 def test_tables_speak_in_words_and_leave_users_names_alone():

@@ -24,12 +24,14 @@ def _start(text: str, most: int) -> str:
 def labels(names: Iterable[object]) -> list[str]:
     """As `label`, but where that makes several alike, each is shown from just before where they differ."""
     whole = [masked(str(name)) for name in names]
-    short = [label(name) for name in whole]
+    cut = [label(name) for name in whole]
+    short = cut.copy()
     for at, name in enumerate(whole):
-        if len(alike := [other for other in whole if label(other) == label(name)]) > 1:
-            places = ([one == two for one, two in zip_longest(name, other)] for other in alike if other != name)
-            shared = max((same.index(False) for same in places), default=0)
-            short[at] = label(f"…{name[max(shared - 16, 0) :][:31]}…") if shared else short[at]
+        alike = [other for other, its in zip(whole, cut, strict=True) if its == cut[at] and other != name]
+        places = ([one == two for one, two in zip_longest(name, other)] for other in alike)
+        if shared := max((same.index(False) for same in places), default=0):
+            first = shared - len(_start(name[:shared][::-1], 16))
+            short[at] = label(f"…{_start(name[first:], 31)}…")
     return short
 
 
