@@ -84,7 +84,6 @@ def verdict(table: pd.DataFrame, margin: float, so_far: bool) -> str:
         sentences.append(
             f"{'In all' if sentences else opening}, each 1 of the {amount(row['cost'])} spent"
             f"{f' for {name}' * (name != 'total')} came back as {row['return']:.2f}{when} "
-            f"({row['lower']:.2f} to "
-            f"{row['upper']:.2f}), and the chance of breaking even is {chance(odds[name])}."
+            f"({row['lower']:.2f} to {row['upper']:.2f}), and the chance of breaking even is {chance(odds[name])}."
         )
     return " ".join(sentences)

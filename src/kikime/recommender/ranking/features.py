@@ -45,9 +45,10 @@ class Moment:
     ) -> None:
         self.index, self.taste, self.half_lives, self.at = index, taste, half_lives, at
         self.count, self._lengths = index.log.count_until(at), np.array([*map(HALF_LIVES.get, half_lives), np.inf])
+        self._middle = self._lengths[len(half_lives) // 2]
         self.counts = np.zeros((len(index.out), len(self._lengths) + 2))
         if earlier:
-            fading = np.append(self._lengths, [self._lengths[(len(self._lengths) - 1) // 2], np.inf])
+            fading = np.append(self._lengths, [self._middle, np.inf])
             self.counts = earlier.counts * np.exp2((earlier.at - at) / fading)
         add_reads(index.links, earlier.count if earlier else 0, self.count, at, self._lengths, self.counts)
 
@@ -75,7 +76,7 @@ class Moment:
 
     def neighbours(self, articles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `index.neighbours` gives them, faded at the longest half-life and at the middle one."""
-        fading = self._lengths[-2], self._lengths[(len(self._lengths) - 2) // 2]
+        fading = self._lengths[-2], self._middle
         shape, share, articles = (len(articles), len(PRIOR_READS), NEIGHBOURS), self.share, articles.astype(np.int32)
         found, lifts = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
 

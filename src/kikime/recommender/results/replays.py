@@ -69,9 +69,9 @@ def _by_count(visitors: Visitors, column: int) -> np.ndarray:
 
 def _read_next(visitors: Visitors, trending: np.ndarray, kind: int) -> np.ndarray:
     """Inside a visit, what followed the last article most often; and after that, what is trending."""
-    rows, near, _ = visitors.neighbours
     if not (visitors.kind == 2).any():
         return trending
+    rows, near, _ = visitors.neighbours
     following = near[rows[:, 0], kind]
     joined = np.hstack([np.where(visitors.kind[:, None] == 2, following, -1), trending]).astype(np.int32)
     joined = distinct_unread(joined, visitors.histories, visitors.moment.available, joined.shape[1])
